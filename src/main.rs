@@ -1,0 +1,2 @@
+//! The `isogpu` command.
+fn main() {}

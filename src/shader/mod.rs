@@ -1,0 +1,93 @@
+//! From WGSL text to what each backend runs.
+//!
+//! [`Shader::parse`] checks a kernel and reflects its [`Interface`]. [`Shader::program`] then applies
+//! the bounds pass and any [`Variant`], which gives the one naga module that every backend starts from.
+
+mod interface;
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+
+pub(crate) use interface::*;
+
+/// Where a kernel's text came from.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Source {
+    /// The file's name, for messages.
+    pub name: String,
+    pub text: String,
+}
+
+/// What a kernel does with an index that is out of bounds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum BoundsPolicy {
+    /// As `Ignore`, and the first such access is written to the [`report`] buffer.
+    #[default]
+    Report,
+    /// Stores are dropped and loads give zero.
+    Ignore,
+    Unchecked,
+}
+
+/// Everything besides the source that decides which kernel is built.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Options {
+    /// `None` takes the module's only compute entry point.
+    pub entry: Option<String>,
+    /// Each override's name or id, and the bits of its value as an `f64`.
+    pub overrides: Vec<(String, u64)>,
+    pub bounds: BoundsPolicy,
+    pub strict_float: bool,
+    /// Off for built-in kernels that write workgroup memory before they read it.
+    pub skip_workgroup_zeroing: bool,
+    /// Asks CUDA to hold registers down so that this many workgroups fit on a multiprocessor.
+    pub resident_workgroups: Option<u32>,
+}
+
+/// A slower form of a kernel, built only when a launch needs it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Variant {
+    /// The launch is one piece of a larger grid: ids and counts come from [`Role::Grid`].
+    pub split_grid: bool,
+    /// The bindings cover more than the kernel may see: each runtime-sized array's first element and
+    /// length come from [`Role::Windows`]. Every storage binding is declared `read_write`, because
+    /// wgpu refuses one buffer bound both ways.
+    pub windows: bool,
+}
+
+/// A parsed and validated kernel: one entry point, with its overrides applied.
+#[derive(Debug)]
+pub(crate) struct Shader {
+    pub source: Arc<Source>,
+    pub options: Options,
+    pub interface: Arc<Interface>,
+}
+
+impl Shader {
+    pub fn parse(_source: Arc<Source>, _options: Options) -> Result<Self> {
+        Err(Error::internal("the WGSL front end is not built yet"))
+    }
+
+    pub fn program(&self, _variant: Variant) -> Result<Program> {
+        Err(Error::internal("the WGSL front end is not built yet"))
+    }
+}
+
+/// A kernel as a backend receives it.
+#[derive(Debug)]
+pub(crate) struct Program {
+    /// Holds one entry point, no overrides, and nothing that the entry point does not use.
+    pub module: naga::Module,
+    pub info: naga::valid::ModuleInfo,
+    /// A launch passes one argument for each, in this order. Slot `i` is `@group(0) @binding(i)`,
+    /// except for the one of kind [`SlotKind::Immediate`].
+    pub slots: Vec<Slot>,
+    /// What the site numbers in a bounds report stand for.
+    pub sites: Vec<Site>,
+    pub source: Arc<Source>,
+    pub options: Options,
+    pub interface: Arc<Interface>,
+}
+
+pub(crate) mod ptx;
