@@ -3,13 +3,21 @@
 //! [`Shader::parse`] checks a kernel and reflects its [`Interface`]. [`Shader::program`] then applies
 //! the bounds pass and any [`Variant`], which gives the one naga module that every backend starts from.
 
+mod diagnostic;
 mod interface;
+mod limits;
+mod overrides;
+mod parse;
+mod passes;
+mod reflect;
 
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub(crate) use interface::*;
+pub(crate) use limits::MAX_SOURCE_BYTES;
+pub(crate) use parse::with_deep_stack;
 
 /// Where a kernel's text came from.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -59,18 +67,32 @@ pub(crate) struct Variant {
 /// A parsed and validated kernel: one entry point, with its overrides applied.
 #[derive(Debug)]
 pub(crate) struct Shader {
+    /// The text that the module's spans index. Its lines are numbered as the author's.
     pub source: Arc<Source>,
     pub options: Options,
     pub interface: Arc<Interface>,
+    module: naga::Module,
+    info: naga::valid::ModuleInfo,
+    /// One for each of the interface's bindings.
+    slots: Vec<Slot>,
 }
 
 impl Shader {
-    pub fn parse(_source: Arc<Source>, _options: Options) -> Result<Self> {
-        Err(Error::internal("the WGSL front end is not built yet"))
+    pub fn parse(source: Arc<Source>, options: Options) -> Result<Self> {
+        with_deep_stack(|| parse::shader(source, options))
     }
 
-    pub fn program(&self, _variant: Variant) -> Result<Program> {
-        Err(Error::internal("the WGSL front end is not built yet"))
+    pub fn program(&self, variant: Variant) -> Result<Program> {
+        with_deep_stack(|| passes::program(self, variant))
+    }
+}
+
+/// Names for a message: "`a`, `b`", or "none".
+pub(crate) fn quoted_list(names: &[impl AsRef<str>]) -> String {
+    let quoted = names.iter().map(|name| format!("`{}`", name.as_ref()));
+    match names {
+        [] => "none".to_owned(),
+        _ => quoted.collect::<Vec<_>>().join(", "),
     }
 }
 

@@ -1,0 +1,261 @@
+//! Reads a kernel's [`Interface`] off its module.
+
+use std::collections::BTreeSet;
+
+use naga::common::wgsl::TypeContext;
+use naga::valid::ModuleInfo;
+use naga::{
+    AddressSpace, ArraySize, Barrier, BuiltIn, Function, GlobalVariable, Handle, Module, Scalar,
+    ScalarKind, Span, Statement, StorageAccess, Type, TypeInner,
+};
+
+use super::{Binding, Interface, Options, Role, Slot, SlotKind, Source, limits};
+use crate::error::{ErrorKind, Result};
+use crate::info::Feature;
+
+/// Every function of the module, callees first.
+pub(super) fn functions(module: &Module) -> impl Iterator<Item = &Function> {
+    let entries = module.entry_points.iter().map(|entry| &entry.function);
+    let called = module.functions.iter().map(|(_, function)| function);
+    called.chain(entries)
+}
+
+fn slot_kind(variable: &GlobalVariable) -> Option<SlotKind> {
+    match variable.space {
+        AddressSpace::Storage { access } => Some(SlotKind::Storage {
+            writable: access.contains(StorageAccess::STORE),
+        }),
+        AddressSpace::Uniform => Some(SlotKind::Uniform),
+        AddressSpace::Immediate => Some(SlotKind::Immediate),
+        _ => None,
+    }
+}
+
+pub(super) fn binding_names(module: &Module) -> Vec<String> {
+    let variables = module.global_variables.iter();
+    variables
+        .filter(|(_, variable)| slot_kind(variable).is_some())
+        .filter_map(|(_, variable)| variable.name.clone())
+        .collect()
+}
+
+/// Refuses what naga accepts in a compute shader, but only a graphics API could run.
+pub(super) fn refuse_unsupported(source: &Source, module: &Module) -> Result<()> {
+    let refuse = |span, what: &str| {
+        let message = format!("isogpu does not support {what}");
+        Err(source.error(ErrorKind::Unsupported, span, &message))
+    };
+    let unsupported = |ty: Handle<Type>| match module.types[ty].inner {
+        TypeInner::Image { .. } | TypeInner::Sampler { .. } => {
+            Some("textures or samplers; use a storage buffer")
+        }
+        TypeInner::AccelerationStructure { .. }
+        | TypeInner::RayQuery { .. }
+        | TypeInner::HitObject => Some("ray queries"),
+        TypeInner::BindingArray { .. } => Some("binding arrays"),
+        TypeInner::CooperativeMatrix { .. } => Some("cooperative matrices"),
+        _ => None,
+    };
+
+    // Variables come first, because a type seldom has a place in the source.
+    let globals = &module.global_variables;
+    let globals = globals.iter().map(|(at, it)| (it.ty, globals.get_span(at)));
+    let locals = functions(module).flat_map(|function| {
+        let locals = &function.local_variables;
+        locals.iter().map(|(at, it)| (it.ty, locals.get_span(at)))
+    });
+    let types = module.types.iter().map(|(ty, _)| (ty, Span::UNDEFINED));
+    for (ty, span) in globals.chain(locals).chain(types) {
+        if let Some(what) = unsupported(ty) {
+            return refuse(span, what);
+        }
+    }
+    let mut expressions = functions(module).flat_map(|function| function.expressions.iter());
+    if expressions.any(|(_, it)| matches!(it, naga::Expression::CooperativeLoad { .. })) {
+        return refuse(Span::UNDEFINED, "cooperative matrices");
+    }
+    if module.uses_debug_printf() {
+        return refuse(Span::UNDEFINED, "`debugPrintf`");
+    }
+    Ok(())
+}
+
+/// The interface of the module's one entry point, and a slot for each of its bindings.
+pub(super) fn interface(
+    module: &Module,
+    info: &ModuleInfo,
+    mut declared: Vec<String>,
+    options: &Options,
+) -> (Interface, Vec<Slot>) {
+    let mut variables: Vec<_> = (module.global_variables.iter())
+        .filter_map(|(global, variable)| Some((global, variable, slot_kind(variable)?)))
+        .collect();
+    variables.sort_by_key(|(_, variable, _)| (variable.binding.is_none(), variable.binding));
+
+    let (mut bindings, mut slots) = (Vec::new(), Vec::new());
+    for (index, (global, variable, kind)) in variables.into_iter().enumerate() {
+        let binding = binding(module, variable, kind);
+        slots.push(Slot {
+            role: Role::Binding(index),
+            kind,
+            global,
+            bytes: module.types[variable.ty].inner.size(module.to_ctx()),
+        });
+        bindings.push(binding);
+    }
+    let used: BTreeSet<_> = bindings.iter().map(|binding| &binding.name).collect();
+    declared.retain(|name| !used.contains(name));
+
+    let mut features = features(module, info);
+    if options.strict_float {
+        features.insert(Feature::StrictFloat);
+    }
+    let entry = &module.entry_points[0];
+    let interface = Interface {
+        entry: entry.name.clone(),
+        workgroup_size: entry.workgroup_size,
+        workgroup_bytes: limits::bytes_in(module, AddressSpace::WorkGroup) as u32,
+        bindings,
+        unused: declared,
+        features,
+    };
+    (interface, slots)
+}
+
+fn binding(module: &Module, variable: &GlobalVariable, kind: SlotKind) -> Binding {
+    let whole = module.types[variable.ty].inner.size(module.to_ctx());
+    let tail = runtime_sized_tail(module, variable.ty);
+    Binding {
+        name: variable.name.clone().unwrap_or_default(),
+        kind,
+        type_name: module.to_ctx().type_to_string(variable.ty),
+        fixed_bytes: tail.map_or(whole, |(offset, _)| offset),
+        stride: tail.map(|(_, stride)| stride),
+        scalar: only_scalar(module, variable.ty),
+    }
+}
+
+/// The offset and stride of the runtime-sized array that ends `ty`.
+fn runtime_sized_tail(module: &Module, ty: Handle<Type>) -> Option<(u32, u32)> {
+    match &module.types[ty].inner {
+        TypeInner::Array {
+            size: ArraySize::Dynamic,
+            stride,
+            ..
+        } => Some((0, *stride)),
+        TypeInner::Struct { members, .. } => {
+            let last = members.last()?;
+            let (offset, stride) = runtime_sized_tail(module, last.ty)?;
+            Some((last.offset + offset, stride))
+        }
+        _ => None,
+    }
+}
+
+fn only_scalar(module: &Module, ty: Handle<Type>) -> Option<&'static str> {
+    // Types follow their parts in the arena, so one sweep does, however often a part is repeated.
+    let mut scalars: Vec<Option<Scalar>> = Vec::new();
+    for (_, ty) in module.types.iter().take(ty.index() + 1) {
+        scalars.push(match &ty.inner {
+            TypeInner::Atomic(scalar) => Some(*scalar),
+            TypeInner::Array { base, .. } => scalars[base.index()],
+            TypeInner::Struct { members, .. } => {
+                let parts = members.iter().map(|member| scalars[member.ty.index()]);
+                parts.reduce(|a, b| a.filter(|_| a == b)).flatten()
+            }
+            other => other.scalar(),
+        });
+    }
+    scalars[ty.index()].map(scalar_name)
+}
+
+pub(super) fn scalar_name(scalar: Scalar) -> &'static str {
+    match (scalar.kind, scalar.width) {
+        (ScalarKind::Bool, _) => "bool",
+        (ScalarKind::Uint, 2) => "u16",
+        (ScalarKind::Uint, 4) => "u32",
+        (ScalarKind::Uint, _) => "u64",
+        (ScalarKind::Sint, 2) => "i16",
+        (ScalarKind::Sint, 4) => "i32",
+        (ScalarKind::Sint | ScalarKind::AbstractInt, _) => "i64",
+        (ScalarKind::Float, 2) => "f16",
+        (ScalarKind::Float, 4) => "f32",
+        (ScalarKind::Float | ScalarKind::AbstractFloat, _) => "f64",
+    }
+}
+
+fn features(module: &Module, info: &ModuleInfo) -> BTreeSet<Feature> {
+    let called = module.functions.iter().map(|(handle, _)| &info[handle]);
+    let infos = called.chain([info.get_entry_point(0)]);
+    let of_expressions = functions(module).zip(infos).flat_map(|(function, info)| {
+        let expressions = function.expressions.iter();
+        expressions.map(|(handle, _)| info[handle].ty.inner_with(&module.types))
+    });
+    let declared = module.types.iter().map(|(_, ty)| &ty.inner);
+
+    let mut features = BTreeSet::new();
+    for ty in declared.chain(of_expressions) {
+        let scalar = match *ty {
+            TypeInner::Atomic(scalar) => {
+                features.extend(atomic_feature(scalar));
+                Some(scalar)
+            }
+            _ => ty.scalar(),
+        };
+        features.extend(scalar.and_then(scalar_feature));
+    }
+    let mut variables = module.global_variables.iter();
+    if variables.any(|(_, variable)| variable.space == AddressSpace::Immediate) {
+        features.insert(Feature::Immediates);
+    }
+    if uses_subgroups(module) {
+        features.insert(Feature::Subgroups);
+    }
+    features
+}
+
+fn scalar_feature(scalar: Scalar) -> Option<Feature> {
+    match scalar {
+        Scalar::F16 => Some(Feature::F16),
+        Scalar::F64 => Some(Feature::F64),
+        Scalar::I16 | Scalar::U16 => Some(Feature::Int16),
+        Scalar::I64 | Scalar::U64 => Some(Feature::Int64),
+        _ => None,
+    }
+}
+
+fn atomic_feature(scalar: Scalar) -> Option<Feature> {
+    match scalar {
+        Scalar::F32 => Some(Feature::AtomicF32),
+        Scalar::I64 | Scalar::U64 => Some(Feature::AtomicInt64),
+        _ => None,
+    }
+}
+
+fn uses_subgroups(module: &Module) -> bool {
+    let is_subgroup_input = |binding: &Option<naga::Binding>| {
+        use BuiltIn::{NumSubgroups, SubgroupId, SubgroupInvocationId, SubgroupSize};
+        matches!(
+            binding.as_ref().and_then(naga::Binding::to_built_in),
+            Some(NumSubgroups | SubgroupId | SubgroupSize | SubgroupInvocationId)
+        )
+    };
+    let mut arguments = module.entry_points[0].function.arguments.iter();
+    let has_input = arguments.any(|argument| match &module.types[argument.ty].inner {
+        TypeInner::Struct { members, .. } => {
+            members.iter().any(|it| is_subgroup_input(&it.binding))
+        }
+        _ => is_subgroup_input(&argument.binding),
+    });
+    let mut is_operation = |statement: &Statement| match statement {
+        Statement::ControlBarrier(scope) | Statement::MemoryBarrier(scope) => {
+            scope.contains(Barrier::SUB_GROUP)
+        }
+        Statement::SubgroupBallot { .. }
+        | Statement::SubgroupBallotFindBit { .. }
+        | Statement::SubgroupGather { .. }
+        | Statement::SubgroupCollectiveOperation { .. } => true,
+        _ => false,
+    };
+    has_input || functions(module).any(|it| naga::proc::any_statement(&it.body, &mut is_operation))
+}
