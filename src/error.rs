@@ -168,6 +168,12 @@ impl Error {
         self
     }
 
+    /// Keeps the driver's words from the error that this one replaces.
+    pub(crate) fn with_detail_of(mut self, cause: &Self) -> Self {
+        self.0.detail.clone_from(&cause.0.detail);
+        self
+    }
+
     /// Puts `context` and a colon before the message.
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);

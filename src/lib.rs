@@ -1,9 +1,15 @@
 //! Portable GPU computing, with the same results and the same errors on every backend.
 
 mod backend;
+mod device;
 mod error;
 mod info;
 mod shader;
 
+pub use device::{
+    Buffer, Call, Device, DeviceBuilder, Extent, Faults, Kernel, KernelBuilder, MemoryUse,
+    Recovered, Sequence, Skipped, Survey, View, ViewMut,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profile};
+pub use num_complex::Complex;

@@ -1,0 +1,173 @@
+//! PTX that the driver has compiled.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{null_mut, without_provenance_mut};
+
+use cudarc::driver::sys::CUfunction_attribute::{self, *};
+use cudarc::driver::sys::CUjit_option::{
+    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+};
+use cudarc::driver::sys::{CUdeviceptr, CUfunction, CUmodule};
+
+use super::api::{Api, Status};
+use super::stream::Stream;
+use crate::backend::too_many_registers;
+use crate::error::{Error, ErrorKind, Result};
+use crate::shader::Slot;
+use crate::shader::ptx::{Passing, Ptx};
+
+/// The shared memory that a kernel may use without asking.
+const PLAIN_SHARED_BYTES: u32 = 48 << 10;
+
+pub(super) struct Function {
+    api: &'static Api,
+    module: CUmodule,
+    handle: CUfunction,
+    workgroup_size: [u32; 3],
+    dynamic_shared_bytes: u32,
+    pub registers: u32,
+    /// Device memory for each uniform that is too large to be a parameter, by argument.
+    pub large_uniforms: Vec<(usize, CUdeviceptr)>,
+}
+
+impl Function {
+    pub fn load(
+        stream: &Stream,
+        ptx: &Ptx,
+        workgroup_size: [u32; 3],
+        slots: &[Slot],
+        workgroup_registers: u32,
+    ) -> Result<Self> {
+        let api = stream.api;
+        let mut function = Self {
+            api,
+            module: compile(stream, &ptx.text)?,
+            handle: null_mut(),
+            workgroup_size,
+            dynamic_shared_bytes: ptx.dynamic_shared_bytes,
+            registers: 0,
+            large_uniforms: Vec::new(),
+        };
+        let entry = c_string(&ptx.entry)?;
+        // SAFETY: the module is loaded, and the pointers are to locals.
+        let status =
+            unsafe { (api.module_function)(&mut function.handle, function.module, entry.as_ptr()) };
+        accepted(stream, status, &format!("no entry `{}`", ptx.entry))?;
+
+        function.registers = function.attribute(stream, CU_FUNC_ATTRIBUTE_NUM_REGS)?;
+        let threads = workgroup_size.iter().product();
+        if threads > function.attribute(stream, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? {
+            return Err(too_many_registers(
+                threads,
+                function.registers,
+                workgroup_registers,
+            ));
+        }
+        let declared = function.attribute(stream, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        if declared.saturating_add(ptx.dynamic_shared_bytes) > PLAIN_SHARED_BYTES {
+            let (attribute, bytes) = (
+                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                ptx.dynamic_shared_bytes,
+            );
+            // SAFETY: the function is loaded.
+            let status =
+                unsafe { (api.function_set_attribute)(function.handle, attribute, bytes as i32) };
+            accepted(stream, status, &format!("{bytes} bytes of shared memory"))?;
+        }
+        for (index, slot) in slots.iter().enumerate() {
+            if Passing::of(slot) == Passing::Address {
+                function
+                    .large_uniforms
+                    .push((index, stream.allocate(slot.bytes.into())?));
+            }
+        }
+        Ok(function)
+    }
+
+    fn attribute(&self, stream: &Stream, attribute: CUfunction_attribute) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the function is loaded, and the pointer is to a local.
+        stream
+            .check(unsafe { (self.api.function_attribute)(&mut value, attribute, self.handle) })?;
+        Ok(value.max(0) as u32)
+    }
+
+    /// # Safety
+    /// `parameters` must point to a value for each of the kernel's parameters.
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        grid: [u32; 3],
+        parameters: &mut [*mut c_void],
+    ) -> Status {
+        let [x, y, z] = self.workgroup_size;
+        // SAFETY: the function is loaded, and the caller vouches for the parameters.
+        unsafe {
+            (self.api.launch)(
+                self.handle,
+                grid[0],
+                grid[1],
+                grid[2],
+                x,
+                y,
+                z,
+                self.dynamic_shared_bytes,
+                stream.handle,
+                parameters.as_mut_ptr(),
+                null_mut(),
+            )
+        }
+    }
+}
+
+impl Drop for Function {
+    fn drop(&mut self) {
+        // SAFETY: a function is dropped before its first launch or after the stream's last sync.
+        unsafe {
+            for &(_, address) in &self.large_uniforms {
+                let _ = (self.api.free)(address);
+            }
+            let _ = (self.api.module_unload)(self.module);
+        }
+    }
+}
+
+fn compile(stream: &Stream, text: &str) -> Result<CUmodule> {
+    let text = c_string(text)?;
+    let mut log = [0u8; 4096];
+    let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut values = [
+        log.as_mut_ptr().cast(),
+        without_provenance_mut(log.len() - 1),
+    ];
+    let mut module = null_mut();
+    // SAFETY: the text ends in a zero, each option has its value, and the log's size is given.
+    let status = unsafe {
+        (stream.api.module_load)(
+            &mut module,
+            text.as_ptr().cast(),
+            2,
+            options.as_mut_ptr(),
+            values.as_mut_ptr(),
+        )
+    };
+    let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+    accepted(stream, status, log.to_string_lossy().trim())?;
+    Ok(module)
+}
+
+/// A failure that is neither the device's loss nor a lack of memory is the driver's verdict on the kernel.
+fn accepted(stream: &Stream, status: Status, about: &str) -> Result<()> {
+    stream.check(status).map_err(|error| match error.kind() {
+        ErrorKind::Internal => {
+            Error::new(ErrorKind::KernelRejected, "the driver rejected the kernel")
+                .with_detail(format!("{}: {about}", stream.api.describe(status)))
+        }
+        _ => error,
+    })
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text)
+        .map_err(|_| Error::new(ErrorKind::InvalidKernel, "the PTX holds a zero byte"))
+}

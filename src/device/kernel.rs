@@ -1,0 +1,335 @@
+//! Building a kernel, and holding it to the device's features and limits.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use super::Device;
+use super::call::Call;
+use super::journal::Label;
+use super::shared::Shared;
+use crate::backend::{self, Code, KernelId};
+use crate::error::{Error, ErrorKind, Result};
+use crate::info::{DeviceInfo, Feature};
+use crate::shader::{BoundsPolicy, Options, Program, Role, Shader, SlotKind, Source, Variant};
+
+/// A compiled WGSL entry point, on one device. Clones are cheap.
+#[derive(Clone)]
+pub struct Kernel(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    pub shared: Arc<Shared>,
+    pub shader: Shader,
+    pub name: String,
+    is_builtin: bool,
+    /// By `split_grid`, then `windows`.
+    variants: [[OnceLock<Compiled>; 2]; 2],
+}
+
+/// One variant of a kernel, as the driver has it.
+pub(super) struct Compiled {
+    pub id: KernelId,
+    pub roles: Vec<Role>,
+    /// The least size of each slot.
+    pub slot_bytes: Vec<u32>,
+    pub label: Arc<Label>,
+}
+
+/// Builds a [`Kernel`] with other than the default settings.
+#[derive(Debug)]
+#[must_use]
+pub struct KernelBuilder<'a> {
+    device: &'a Device,
+    source: Source,
+    options: Options,
+}
+
+impl Device {
+    /// Compiles the entry point `entry` of the WGSL `source`, once for this device however often it is asked.
+    ///
+    /// An index out of bounds is reported at the next wait; see [`KernelBuilder`] for the alternatives.
+    pub fn kernel(&self, source: &str, entry: &str) -> Result<Kernel> {
+        self.kernel_builder(source).entry(entry).build()
+    }
+
+    /// As [`kernel`](Self::kernel), with a file name, overrides, a bounds policy or strict floats.
+    pub fn kernel_builder(&self, source: &str) -> KernelBuilder<'_> {
+        let source = Source {
+            name: "kernel.wgsl".to_owned(),
+            text: source.to_owned(),
+        };
+        KernelBuilder {
+            device: self,
+            source,
+            options: Options::default(),
+        }
+    }
+
+    /// A kernel of a built-in operation. The device sets its bounds policy.
+    pub(crate) fn builtin_kernel(
+        &self,
+        name: &str,
+        source: &str,
+        mut options: Options,
+    ) -> Result<Kernel> {
+        options.bounds = if self.shared.checked_ops {
+            BoundsPolicy::Report
+        } else {
+            BoundsPolicy::Unchecked
+        };
+        self.build_kernel(
+            Source {
+                name: name.to_owned(),
+                text: source.to_owned(),
+            },
+            options,
+            true,
+        )
+    }
+
+    /// The name and WGSL of every kernel that this device has built, the generated ones included.
+    #[doc(hidden)]
+    pub fn built_kernels(&self) -> Vec<Kernel> {
+        self.caches.kernels.lock().values().cloned().collect()
+    }
+
+    fn build_kernel(&self, source: Source, options: Options, is_builtin: bool) -> Result<Kernel> {
+        self.shared.lock().alive()?;
+        let key = (Arc::new(source), options, is_builtin);
+        if let Some(kernel) = self.caches.kernels.lock().get(&key) {
+            return Ok(kernel.clone());
+        }
+        let shader = Shader::parse(Arc::clone(&key.0), key.1.clone())?;
+        let inner = Inner {
+            shared: Arc::clone(&self.shared),
+            name: if is_builtin {
+                shader.source.name.clone()
+            } else {
+                shader.interface.entry.clone()
+            },
+            shader,
+            is_builtin,
+            variants: Default::default(),
+        };
+        inner.check_interface(self.info())?;
+        inner.compiled(Variant::default())?;
+        Ok(self
+            .caches
+            .kernels
+            .lock()
+            .entry(key)
+            .or_insert(Kernel(Arc::new(inner)))
+            .clone())
+    }
+}
+
+impl KernelBuilder<'_> {
+    /// The file name that errors show. The default is `kernel.wgsl`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.source.name = name.into();
+        self
+    }
+
+    /// The entry point. Without this, the source must have exactly one.
+    pub fn entry(mut self, entry: impl Into<String>) -> Self {
+        self.options.entry = Some(entry.into());
+        self
+    }
+
+    /// Gives the `override` called `name` a value.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<f64>) -> Self {
+        let name = name.into();
+        self.options
+            .overrides
+            .retain(|(earlier, _)| *earlier != name);
+        self.options.overrides.push((name, value.into().to_bits()));
+        self
+    }
+
+    /// The `Ignore` policy: out of bounds, stores are dropped and loads give zero, with no error.
+    pub fn ignore_out_of_bounds(mut self) -> Self {
+        self.options.bounds = BoundsPolicy::Ignore;
+        self
+    }
+
+    /// The `Unchecked` policy: no index is checked.
+    ///
+    /// # Safety
+    /// No launch of the kernel may index out of bounds. One that does can overwrite any memory of the
+    /// device, which may be the host's.
+    pub unsafe fn unchecked(mut self) -> Self {
+        self.options.bounds = BoundsPolicy::Unchecked;
+        self
+    }
+
+    /// No contraction, subnormals kept, and isogpu's own maths functions, so that CUDA and the CPU agree
+    /// bit for bit. Needs [`Feature::StrictFloat`].
+    pub fn strict_float(mut self, strict: bool) -> Self {
+        self.options.strict_float = strict;
+        self
+    }
+
+    /// Compiles the kernel.
+    pub fn build(self) -> Result<Kernel> {
+        self.device.build_kernel(self.source, self.options, false)
+    }
+}
+
+impl Kernel {
+    /// Starts to describe a launch.
+    pub fn call(&self) -> Call<'_> {
+        Call::new(&self.0)
+    }
+
+    /// The threads along each dimension of a workgroup.
+    pub fn workgroup_size(&self) -> [u32; 3] {
+        self.0.shader.interface.workgroup_size
+    }
+
+    pub(crate) fn shader(&self) -> &Shader {
+        &self.0.shader
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({} on {})", self.0.name, self.0.shared.info.id)
+    }
+}
+
+impl Inner {
+    pub fn compiled(&self, variant: Variant) -> Result<&Compiled> {
+        let cell = &self.variants[usize::from(variant.split_grid)][usize::from(variant.windows)];
+        if let Some(compiled) = cell.get() {
+            return Ok(compiled);
+        }
+        let program = self.shader.program(variant)?;
+        self.check_slots(&program)?;
+        let loaded = self
+            .shared
+            .lock()
+            .drive(|driver| driver.load(Code::Program(&program)));
+        let loaded = loaded.map_err(|error| self.about(error))?;
+        self.check_registers(loaded.registers)?;
+        let label = Label {
+            kernel: self.name.clone(),
+            file: program.source.name.clone(),
+            sites: program.sites,
+        };
+        Ok(cell.get_or_init(|| Compiled {
+            id: loaded.id,
+            roles: program.slots.iter().map(|slot| slot.role).collect(),
+            slot_bytes: program.slots.iter().map(|slot| slot.bytes).collect(),
+            label: Arc::new(label),
+        }))
+    }
+
+    /// Says which kernel `error` is about. A loss keeps its own blame.
+    pub fn about(&self, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::DeviceLost => error,
+            _ => error
+                .context(format_args!("kernel `{}`", self.name))
+                .with("kernel", self.name.as_str()),
+        }
+    }
+
+    fn within(
+        &self,
+        what: impl fmt::Display,
+        requested: u64,
+        limit: u32,
+        unit: &str,
+    ) -> Result<()> {
+        match requested <= limit.into() {
+            true => Ok(()),
+            false => Err(self.about(Error::over_limit(what, requested, limit.into(), unit))),
+        }
+    }
+
+    fn check_interface(&self, info: &DeviceInfo) -> Result<()> {
+        let (interface, limits) = (&self.shader.interface, &info.limits);
+        let strict = self
+            .shader
+            .options
+            .strict_float
+            .then_some(&Feature::StrictFloat);
+        if let Some(feature) = interface
+            .features
+            .iter()
+            .chain(strict)
+            .find(|&&feature| !info.has(feature))
+        {
+            let error = Error::missing_feature(format_args!("kernel `{}`", self.name), feature);
+            return Err(error.with("kernel", self.name.as_str()));
+        }
+        let threads = interface
+            .workgroup_size
+            .iter()
+            .fold(1u64, |all, &size| all.saturating_mul(size.into()));
+        self.within("a workgroup", threads, limits.workgroup_threads, "threads")?;
+        for (axis, (size, limit)) in ["x", "y", "z"].iter().zip(
+            interface
+                .workgroup_size
+                .into_iter()
+                .zip(limits.workgroup_size),
+        ) {
+            self.within(
+                format_args!("a workgroup's {axis} dimension"),
+                size.into(),
+                limit,
+                "threads",
+            )?;
+        }
+        self.within(
+            "workgroup memory",
+            interface.workgroup_bytes.into(),
+            limits.workgroup_bytes,
+            "bytes",
+        )?;
+        interface.bindings.iter().try_for_each(|binding| {
+            let limit = match binding.kind {
+                SlotKind::Storage { .. } => limits.binding_bytes.min(u32::MAX.into()) as u32,
+                SlotKind::Uniform => limits.uniform_bytes,
+                SlotKind::Immediate => limits.immediate_bytes,
+            };
+            self.within(
+                format_args!("`{}`", binding.name),
+                binding.fixed_bytes.into(),
+                limit,
+                "bytes",
+            )
+        })
+    }
+
+    fn check_slots(&self, program: &Program) -> Result<()> {
+        let limits = &self.shared.info.limits;
+        let is_storage: fn(SlotKind) -> bool = |kind| matches!(kind, SlotKind::Storage { .. });
+        let is_uniform: fn(SlotKind) -> bool = |kind| kind == SlotKind::Uniform;
+        for (is_counted, limit, unit) in [
+            (is_storage, limits.storage_buffers, "storage bindings"),
+            (is_uniform, limits.uniform_buffers, "uniform bindings"),
+        ] {
+            let slots = || program.slots.iter().filter(|slot| is_counted(slot.kind));
+            let unreported =
+                slots().filter(|slot| !matches!(slot.role, Role::Report | Role::Ticket));
+            self.within("it", unreported.count() as u64, limit, unit)?;
+            let what = "to report an access out of bounds, which the `Ignore` policy does not, it";
+            self.within(what, slots().count() as u64, limit, unit)?;
+        }
+        Ok(())
+    }
+
+    /// Imitates a device with fewer registers. Built-in kernels are exempt: that device's own compiler
+    /// would have made them fit.
+    fn check_registers(&self, registers: Option<u32>) -> Result<()> {
+        let threads: u32 = self.shader.interface.workgroup_size.iter().product();
+        match (registers, self.shared.info.limits.workgroup_registers) {
+            (Some(registers), Some(limit))
+                if !self.is_builtin && threads.saturating_mul(registers) > limit =>
+            {
+                Err(self.about(backend::too_many_registers(threads, registers, limit)))
+            }
+            _ => Ok(()),
+        }
+    }
+}

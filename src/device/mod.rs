@@ -1,0 +1,182 @@
+//! A device, and everything that is checked before a driver sees it.
+
+mod bindings;
+mod buffer;
+mod builder;
+mod cache;
+mod call;
+mod fallback;
+mod grid;
+mod journal;
+mod kernel;
+mod native;
+mod pool;
+mod queue;
+mod region;
+mod report;
+mod sequence;
+mod shared;
+mod taint;
+
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytemuck::Pod;
+
+use self::cache::Caches;
+use self::shared::Shared;
+use crate::error::{Error, ErrorKind, Result};
+use crate::info::{DeviceInfo, Limits};
+
+pub use self::buffer::{Buffer, View, ViewMut};
+pub use self::builder::{DeviceBuilder, Faults, Skipped, Survey};
+pub use self::call::Call;
+pub use self::fallback::Recovered;
+pub use self::grid::Extent;
+pub(crate) use self::journal::blame_caller;
+pub use self::kernel::{Kernel, KernelBuilder};
+pub(crate) use self::native::{PtxArg, PtxKernel};
+pub use self::pool::MemoryUse;
+pub(crate) use self::region::Region;
+pub use self::sequence::Sequence;
+
+/// A GPU, or the CPU in its place. Clones share one queue, from any number of threads.
+///
+/// Calls queue work and return. [`sync`](Self::sync) and [`Buffer::download`] wait for it, and return
+/// the errors that could only be found by running it.
+#[derive(Clone)]
+pub struct Device {
+    shared: Arc<Shared>,
+    /// Apart from `shared`, which the buffers and kernels in here keep alive.
+    caches: Arc<Caches>,
+    skipped: Arc<[Skipped]>,
+}
+
+impl Device {
+    /// CUDA, else a hardware wgpu adapter, else the CPU. `ISOGPU_DEVICE` overrides the choice.
+    pub fn best() -> Result<Self> {
+        Self::builder().open()
+    }
+
+    /// The device called `name`, such as `"cuda:0"`, `"vulkan"` or `"cpu"`, and no other.
+    pub fn open(name: &str) -> Result<Self> {
+        Self::builder().device(name.parse()?).open()
+    }
+
+    /// Opens a device with other than the default settings.
+    pub fn builder() -> DeviceBuilder {
+        DeviceBuilder::default()
+    }
+
+    /// Every device of this machine, and why each other backend is missing.
+    pub fn list() -> Survey {
+        Survey::take()
+    }
+
+    /// What the device is and can do.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.shared.info
+    }
+
+    /// The sizes that the device allows.
+    pub fn limits(&self) -> &Limits {
+        &self.shared.info.limits
+    }
+
+    /// The better choices that were passed over for this device, and why.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.skipped
+    }
+
+    /// A buffer of `len` zeros.
+    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let region = self.scratch(buffer::bytes_of::<T>(len)?)?;
+        region.zero_with_padding()?;
+        Ok(Buffer::from_region(region))
+    }
+
+    /// A buffer that holds a copy of `data`.
+    pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
+        let region = self.scratch(buffer::bytes_of::<T>(data.len())?)?;
+        region.write(bytemuck::cast_slice(data))?;
+        Ok(Buffer::from_region(region))
+    }
+
+    /// Waits for all queued work.
+    pub fn sync(&self) -> Result<()> {
+        self.shared.lock().sync()
+    }
+
+    /// Starts queued work without waiting for it, before the host turns to something else. wgpu
+    /// otherwise gathers launches until a batch is full or somebody waits.
+    pub fn flush(&self) -> Result<()> {
+        self.shared.lock().drive(|driver| driver.flush())
+    }
+
+    /// Runs `work`, waits for what it queued, and returns how long the device took.
+    ///
+    /// The clock is the device's own where it has [`Feature::Timestamps`](crate::Feature::Timestamps).
+    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        let timer = self.shared.lock().start_timer()?;
+        let outcome = work();
+        let mut queue = self.shared.lock();
+        let elapsed = queue.drive(|driver| driver.stop_timer(timer));
+        outcome?;
+        let elapsed = elapsed?;
+        queue.sync()?;
+        Ok(elapsed)
+    }
+
+    /// How much memory the device's buffers and its pool hold.
+    pub fn memory(&self) -> MemoryUse {
+        self.shared.lock().pool.usage()
+    }
+
+    /// Gives the pool, the staging buffers and the tables of cached plans back to the driver.
+    pub fn trim(&self) {
+        self.caches.forget_values();
+        self.shared.lock().trim();
+    }
+
+    /// Memory from the pool, with whatever was last in it.
+    pub(crate) fn scratch(&self, bytes: u64) -> Result<Region> {
+        Region::allocate(&self.shared, bytes, || self.caches.forget_values())
+    }
+
+    pub(crate) fn owns(&self, region: &Region) -> Result<()> {
+        region.belongs_to(&self.shared)
+    }
+
+    /// The value that `make` gave for `key`, which is kept until memory runs short.
+    ///
+    /// `make` runs at once, even inside [`record`](Self::record). The value must not hold a `Device`,
+    /// which would then never be dropped; regions, buffers and kernels are fine.
+    pub(crate) fn cached<K, V>(&self, key: K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>>
+    where
+        K: Hash + Eq + Send + Sync + 'static,
+        V: Send + Sync + 'static,
+    {
+        self.caches.value(key, || {
+            let _paused = sequence::Pause::new(&self.shared);
+            make()
+        })
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({}, {})", self.info().id, self.info().name)
+    }
+}
+
+fn wrong_device(owner: &DeviceInfo, user: &DeviceInfo) -> Error {
+    let (owner, user) = (owner.id.to_string(), user.id.to_string());
+    let message = format!(
+        "the buffer belongs to another `Device`: it is on {owner}, and the call is on {user}"
+    );
+    Error::new(ErrorKind::WrongDevice, message)
+        .with("owner", owner)
+        .with("device", user)
+}

@@ -1,0 +1,160 @@
+//! The ways round WGSL that built-in operations take: Rust on the CPU, and tuned PTX on CUDA.
+
+use std::sync::Arc;
+
+use super::journal::{self, Label, Origin};
+use super::queue::{Effects, Operation};
+use super::shared::Shared;
+use super::{Device, Region};
+use crate::backend::{Argument, Code, Command, KernelId, Launch};
+use crate::error::{Error, Result};
+use crate::info::Backend;
+use crate::shader::ptx::Ptx;
+
+/// Hand-written PTX that the driver has compiled.
+pub(crate) struct PtxKernel {
+    shared: Arc<Shared>,
+    id: KernelId,
+    label: Arc<Label>,
+}
+
+/// One parameter of a [`PtxKernel`]. A region is passed as its address.
+#[derive(Clone, Copy)]
+pub(crate) enum PtxArg<'a> {
+    Read(&'a Region),
+    Write(&'a Region),
+    Bytes(&'a [u8]),
+}
+
+impl Device {
+    /// Whether built-in operations should use [`run_on_host`](Self::run_on_host).
+    pub(crate) fn runs_on_host(&self) -> bool {
+        self.info().id.backend() == Backend::Cpu && !self.shared.portable_ops
+    }
+
+    /// Whether built-in operations should try [`ptx_kernel`](Self::ptx_kernel).
+    pub(crate) fn runs_native_cuda(&self) -> bool {
+        self.info().id.backend() == Backend::Cuda && !self.shared.portable_ops
+    }
+
+    /// Queues `function` on the CPU backend. It runs inside a rayon pool, and must not use the device.
+    #[track_caller]
+    pub(crate) fn run_on_host(
+        &self,
+        name: &'static str,
+        written: &[Region],
+        read: &[Region],
+        function: impl Fn(&mut [&mut [u8]], &[&[u8]]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        written
+            .iter()
+            .chain(read)
+            .try_for_each(|region| self.owns(region))?;
+        for (index, region) in written.iter().enumerate() {
+            if written[..index]
+                .iter()
+                .chain(read)
+                .any(|other| other.overlaps(region))
+            {
+                return Err(Error::invalid_argument(format!(
+                    "{name} was given buffers that overlap"
+                )));
+            }
+        }
+        let label = Arc::clone(
+            self.caches
+                .host_labels
+                .lock()
+                .entry(name)
+                .or_insert_with(|| Label::native(name)),
+        );
+        let spans = |regions: &[Region]| regions.iter().map(Region::span).collect();
+        self.shared.lock().submit(Operation {
+            command: Command::Host {
+                function: Arc::new(function),
+                written: spans(written),
+                read: spans(read),
+            },
+            effects: Effects {
+                read: read.to_vec(),
+                written: written.to_vec(),
+                origin: Some(Origin {
+                    label,
+                    caller: journal::caller(),
+                }),
+                ticket: None,
+            },
+        })
+    }
+
+    /// Compiles `entry` of `text`, for workgroups of `threads`. Keep the result in [`cached`](Self::cached).
+    pub(crate) fn ptx_kernel(
+        &self,
+        text: &str,
+        entry: &str,
+        threads: u32,
+        dynamic_shared_bytes: u32,
+    ) -> Result<PtxKernel> {
+        let ptx = Ptx {
+            text: text.to_owned(),
+            entry: entry.to_owned(),
+            dynamic_shared_bytes,
+        };
+        let code = Code::Ptx {
+            ptx: &ptx,
+            workgroup_size: [threads, 1, 1],
+            slots: &[],
+        };
+        let loaded = self.shared.lock().drive(|driver| driver.load(code))?;
+        Ok(PtxKernel {
+            shared: Arc::clone(&self.shared),
+            id: loaded.id,
+            label: Label::native(entry),
+        })
+    }
+}
+
+impl PtxKernel {
+    /// Queues a one-dimensional grid.
+    ///
+    /// # Safety
+    /// `arguments` must match the kernel's parameters, and the kernel must stay inside their regions.
+    #[track_caller]
+    pub unsafe fn launch(&self, workgroups: u32, arguments: &[PtxArg<'_>]) -> Result<()> {
+        if workgroups == 0 {
+            return self.shared.lock().alive();
+        }
+        let origin = Origin {
+            label: Arc::clone(&self.label),
+            caller: journal::caller(),
+        };
+        let mut effects = Effects {
+            read: Vec::new(),
+            written: Vec::new(),
+            origin: Some(origin),
+            ticket: None,
+        };
+        let mut launch = Launch {
+            kernel: self.id,
+            workgroups: [workgroups, 1, 1],
+            arguments: Vec::with_capacity(arguments.len()),
+        };
+        for &argument in arguments {
+            let (region, used) = match argument {
+                PtxArg::Read(region) => (region, &mut effects.read),
+                PtxArg::Write(region) => (region, &mut effects.written),
+                PtxArg::Bytes(bytes) => {
+                    launch.arguments.push(Argument::Bytes(bytes.to_vec()));
+                    continue;
+                }
+            };
+            region.belongs_to(&self.shared)?;
+            used.push(region.clone());
+            launch.arguments.push(Argument::Address(region.span()));
+        }
+        self.shared.lock().submit(Operation {
+            command: Command::Launch(launch),
+            effects,
+        })
+    }
+}

@@ -1,0 +1,37 @@
+//! Puts a kernel's report of an access out of bounds into words.
+
+use super::journal::{Journal, Origin};
+use crate::error::{Error, ErrorKind};
+use crate::shader::report::{INDEX, LENGTH, ORIGIN, SITE, THREAD, WORDS};
+
+pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
+    let found = journal
+        .origin(words[ORIGIN])
+        .and_then(|origin| Some((origin, origin.label.sites.get(words[SITE] as usize)?)));
+    let Some((Origin { label, caller }, site)) = found else {
+        return Error::new(
+            ErrorKind::OutOfBounds,
+            "an unchecked kernel wrote outside its buffers",
+        );
+    };
+    let index = match site.signed {
+        true => i64::from(words[INDEX] as i32),
+        false => i64::from(words[INDEX]),
+    };
+    let (variable, line, length) = (&site.variable, site.line, words[LENGTH]);
+    let [x, y, z] = [0, 1, 2].map(|axis| words[THREAD + axis]);
+    let message = format!(
+        "index {index} is out of bounds for `{variable}`, of length {length}, in kernel `{}` at {}:{line}, \
+         thread ({x}, {y}, {z}), launched at {caller}",
+        label.kernel, label.file,
+    );
+    Error::new(ErrorKind::OutOfBounds, message)
+        .with("kernel", label.kernel.as_str())
+        .with("file", label.file.as_str())
+        .with("line", line)
+        .with("variable", variable.as_str())
+        .with("index", index)
+        .with("length", length)
+        .with("thread", vec![x, y, z])
+        .with("caller", caller.to_string())
+}

@@ -1,0 +1,103 @@
+//! Runs one test body on every device.
+//!
+//! `ISOGPU_TEST_DEVICES=cuda,cpu` narrows the devices. With `ISOGPU_REQUIRE_TOOLS=1`, a missing
+//! Vulkan driver or tool fails the test that would otherwise be skipped.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::OnceLock;
+
+use isogpu::{Backend, Device, DeviceBuilder, DeviceId};
+
+/// Prints even when the test passes, which `eprintln!` would not.
+pub fn announce(text: impl Display) {
+    let _ = std::io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+fn test_name() -> String {
+    std::thread::current().name().unwrap_or("a test").to_owned()
+}
+
+/// Says that this test, or a part of it, did not run.
+pub fn skip(reason: impl Display) {
+    announce(format_args!("SKIPPED in {}: {reason}", test_name()));
+}
+
+/// As [`skip`], for something that CI installs.
+pub fn skip_without(tool: &str) {
+    let is_required = std::env::var_os("ISOGPU_REQUIRE_TOOLS").is_some_and(|value| value == "1");
+    assert!(
+        !is_required,
+        "{tool} is missing, and ISOGPU_REQUIRE_TOOLS is set"
+    );
+    skip(format_args!("{tool} is missing"));
+}
+
+/// The devices under test.
+pub fn device_ids() -> &'static [DeviceId] {
+    static IDS: OnceLock<Vec<DeviceId>> = OnceLock::new();
+    IDS.get_or_init(|| {
+        let mut devices = Device::list().devices;
+        if let Ok(names) = std::env::var("ISOGPU_TEST_DEVICES") {
+            let named = |name: &str| {
+                let id: DeviceId = name.parse().unwrap();
+                let found = devices.iter().find(|info| info.id == id);
+                found
+                    .unwrap_or_else(|| panic!("{id} is not on this machine"))
+                    .clone()
+            };
+            devices = names.split(',').map(named).collect();
+        } else if devices.iter().all(|info| info.id.backend() == Backend::Cpu) {
+            skip_without("a GPU, or a software driver such as lavapipe,");
+        }
+        for info in &devices {
+            announce(format_args!(
+                "testing on {}: {} ({})",
+                info.id, info.name, info.driver
+            ));
+        }
+        devices.iter().map(|info| info.id).collect()
+    })
+}
+
+/// Runs `body` with each device's id, and names the device if it fails.
+pub fn each_device_id(mut body: impl FnMut(DeviceId)) {
+    for &id in device_ids() {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| body(id))) {
+            eprintln!("^ on {id}");
+            resume_unwind(panic);
+        }
+    }
+}
+
+/// Runs `body` on a fresh handle to each device.
+pub fn each_device(body: impl FnMut(&Device)) {
+    each_device_with(|builder| builder, body);
+}
+
+/// As [`each_device`], with other settings.
+pub fn each_device_with(
+    configure: impl Fn(DeviceBuilder) -> DeviceBuilder,
+    mut body: impl FnMut(&Device),
+) {
+    each_device_id(|id| {
+        body(
+            &configure(Device::builder().device(id).blocking(false))
+                .open()
+                .unwrap(),
+        )
+    });
+}
+
+/// The `isogpu` command. `ISOGPU_BIN` finds it where the tests were built on another machine.
+#[cfg(feature = "cli")]
+pub fn isogpu() -> std::process::Command {
+    let path =
+        std::env::var_os("ISOGPU_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_isogpu").into());
+    let mut command = std::process::Command::new(path);
+    command
+        .env_remove("ISOGPU_DEVICE")
+        .env_remove("ISOGPU_BLOCKING");
+    command
+}
