@@ -1,0 +1,207 @@
+// Times CUB, cuFFT and the CUDA runtime on the rows of `isogpu bench` that are named as arguments,
+// and prints them in the same JSON. compare.py builds and runs it.
+
+#include <cufft.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cub/device/device_radix_sort.cuh>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#define CHECK(call)                                                        \
+  do {                                                                     \
+    if (int code = (call)) {                                               \
+      std::fprintf(stderr, "line %d: error %d from %s\n", __LINE__, code, #call); \
+      std::exit(1);                                                        \
+    }                                                                      \
+  } while (0)
+
+constexpr int kWarmUps = 3;
+constexpr int kRepeats = 15;
+constexpr size_t kFftPoints = size_t{1} << 26;
+
+template <class T>
+struct DeviceArray {
+  T* data = nullptr;
+  explicit DeviceArray(size_t count) { CHECK(cudaMalloc(&data, count * sizeof(T))); }
+  DeviceArray(const DeviceArray&) = delete;
+  ~DeviceArray() { cudaFree(data); }
+};
+
+template <class T>
+__global__ void randomize(T* out, size_t count) {
+  size_t i = blockIdx.x * size_t{blockDim.x} + threadIdx.x;
+  if (i >= count) return;
+  uint64_t bits = (i + 1) * 0x9E3779B97F4A7C15ull;
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ull;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EBull;
+  bits ^= bits >> 31;
+  out[i] = std::is_integral_v<T> ? T(bits) : T(double(int64_t(bits)) * 0x1p-63);
+}
+
+unsigned blocks_for(size_t threads) { return unsigned((threads + 255) / 256); }
+
+template <class T>
+void fill_random(T* out, size_t count) {
+  randomize<<<blocks_for(count), 256>>>(out, count);
+  CHECK(cudaGetLastError());
+}
+
+// The median on the device's clock. `prepare` is queued outside the timed span.
+template <class Prepare, class Work>
+double device_ms(Prepare prepare, Work work) {
+  cudaEvent_t start, stop;
+  CHECK(cudaEventCreate(&start));
+  CHECK(cudaEventCreate(&stop));
+  std::vector<float> times;
+  for (int run = 0; run < kWarmUps + kRepeats; ++run) {
+    prepare();
+    CHECK(cudaEventRecord(start));
+    work();
+    CHECK(cudaEventRecord(stop));
+    CHECK(cudaEventSynchronize(stop));
+    float ms;
+    CHECK(cudaEventElapsedTime(&ms, start, stop));
+    if (run >= kWarmUps) times.push_back(ms);
+  }
+  std::sort(times.begin(), times.end());
+  return times[kRepeats / 2];
+}
+
+// The mean on the host's clock, with one sync at the end.
+template <class Work>
+double host_ms(int warm_ups, int repeats, Work work) {
+  for (int run = 0; run < warm_ups; ++run) work(run);
+  CHECK(cudaDeviceSynchronize());
+  auto start = std::chrono::steady_clock::now();
+  for (int run = 0; run < repeats; ++run) work(run);
+  CHECK(cudaDeviceSynchronize());
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() / repeats;
+}
+
+template <class Key>
+double sort_ms(int count, bool with_values) {
+  DeviceArray<Key> unsorted(count), keys(count), sorted_keys(count);
+  DeviceArray<uint32_t> values(with_values ? count : 1), sorted_values(with_values ? count : 1);
+  fill_random(unsorted.data, count);
+  fill_random(values.data, with_values ? count : 1);
+  size_t scratch_bytes = 0;
+  auto sort = [&](void* scratch) {
+    CHECK(with_values ? cub::DeviceRadixSort::SortPairs(scratch, scratch_bytes, keys.data, sorted_keys.data,
+                                                        values.data, sorted_values.data, count)
+                      : cub::DeviceRadixSort::SortKeys(scratch, scratch_bytes, keys.data, sorted_keys.data, count));
+  };
+  sort(nullptr);
+  DeviceArray<char> scratch(scratch_bytes);
+  auto restore = [&] { CHECK(cudaMemcpyAsync(keys.data, unsorted.data, count * sizeof(Key), cudaMemcpyDeviceToDevice)); };
+  return device_ms(restore, [&] { sort(scratch.data); });
+}
+
+void transform(cufftHandle plan, float2* in, float2* out, int sign) { CHECK(cufftExecC2C(plan, in, out, sign)); }
+void transform(cufftHandle plan, double2* in, double2* out, int sign) { CHECK(cufftExecZ2Z(plan, in, out, sign)); }
+
+template <class Complex>
+__global__ void multiply(Complex* rows, const Complex* spectrum, unsigned length, unsigned count) {
+  unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= count) return;
+  Complex a = rows[i], b = spectrum[i % length];
+  rows[i] = {a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x};
+}
+
+template <class Complex>
+double fft_ms(std::vector<int> shape, bool convolve) {
+  using Real = decltype(Complex::x);
+  size_t points = 1;
+  for (int length : shape) points *= length;
+  size_t batch = std::max<size_t>(1, kFftPoints / points), count = batch * points;
+  DeviceArray<Complex> in(count), out(count), spectrum(convolve ? points : 1);
+  fill_random(reinterpret_cast<Real*>(in.data), 2 * count);
+  fill_random(reinterpret_cast<Real*>(spectrum.data), convolve ? 2 * points : 2);
+  cufftHandle plan;
+  CHECK(cufftPlanMany(&plan, int(shape.size()), shape.data(), nullptr, 1, 0, nullptr, 1, 0,
+                      sizeof(Real) == 4 ? CUFFT_C2C : CUFFT_Z2Z, int(batch)));
+  double ms = device_ms([] {}, [&] {
+    transform(plan, in.data, out.data, CUFFT_FORWARD);
+    if (!convolve) return;
+    multiply<<<blocks_for(count), 256>>>(out.data, spectrum.data, unsigned(points), unsigned(count));
+    CHECK(cudaGetLastError());
+    transform(plan, out.data, out.data, CUFFT_INVERSE);
+  });
+  CHECK(cufftDestroy(plan));
+  return ms;
+}
+
+__global__ void store_one(float2* data, unsigned last) { data[last] = {1.0f, 2.0f}; }
+
+double alloc_loop_ms() {
+  constexpr unsigned kLengths[] = {154900, 280142, 406426, 428178};
+  cudaStream_t stream;
+  CHECK(cudaStreamCreate(&stream));
+  // Otherwise the pool gives its memory back at each sync, which would flatter the comparison.
+  cudaMemPool_t pool;
+  uint64_t keep_all = UINT64_MAX;
+  CHECK(cudaDeviceGetDefaultMemPool(&pool, 0));
+  CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_all));
+  return host_ms(1000, 20000, [&](int round) {
+    unsigned length = kLengths[round % 4];
+    float2* data;
+    CHECK(cudaMallocAsync(&data, length * sizeof(float2), stream));
+    CHECK(cudaMemsetAsync(data, 0, length * sizeof(float2), stream));
+    store_one<<<1, 1, 0, stream>>>(data, length - 1);
+    CHECK(cudaGetLastError());
+    CHECK(cudaFreeAsync(data, stream));
+  });
+}
+
+double transfer_ms(size_t bytes, bool up) {
+  std::vector<char> host(bytes);
+  DeviceArray<char> device(bytes);
+  fill_random(device.data, bytes);
+  CHECK(cudaMemcpy(host.data(), device.data, bytes, cudaMemcpyDeviceToHost));
+  return host_ms(2, 10, [&](int) {
+    CHECK(up ? cudaMemcpy(device.data, host.data(), bytes, cudaMemcpyHostToDevice)
+             : cudaMemcpy(host.data(), device.data, bytes, cudaMemcpyDeviceToHost));
+  });
+}
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  std::istringstream stream(text);
+  for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
+  return parts;
+}
+
+std::optional<double> measure(const std::string& name) {
+  auto parts = split(name, '/');
+  if (name == "alloc-loop") return alloc_loop_ms();
+  if (parts.size() == 2 && (parts[0] == "upload" || parts[0] == "download"))
+    return transfer_ms(std::stoull(parts[1]), parts[0] == "upload");
+  if (parts.size() != 3) return std::nullopt;
+  const auto &family = parts[0], &type = parts[1], &size = parts[2];
+  if (family == "sort" && (type == "u32" || type == "u32+u32")) return sort_ms<uint32_t>(std::stoi(size), type != "u32");
+  if (family == "sort" && type == "u64") return sort_ms<uint64_t>(std::stoi(size), false);
+  if (family != "fft" && family != "convolve") return std::nullopt;
+  std::vector<int> shape;
+  for (const auto& length : split(size, 'x')) shape.push_back(std::stoi(length));
+  if (type == "f32") return fft_ms<float2>(shape, family == "convolve");
+  if (type == "f64") return fft_ms<double2>(shape, family == "convolve");
+  return std::nullopt;
+}
+
+int main(int count, char** arguments) {
+  const char* separator = "";
+  std::printf("[");
+  for (int i = 1; i < count; ++i) {
+    if (auto ms = measure(arguments[i])) {
+      std::printf("%s\n{\"name\": \"%s\", \"device\": \"baseline\", \"ms\": %.6f}", separator, arguments[i], *ms);
+      separator = ",";
+    }
+  }
+  std::printf("\n]\n");
+}
