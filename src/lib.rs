@@ -13,3 +13,4 @@ pub use device::{
 pub use error::{Error, ErrorKind, Result};
 pub use info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profile};
 pub use num_complex::Complex;
+pub use shader::{Language, Translator, Twin};

@@ -1,7 +1,9 @@
 //! What a kernel expects of its caller and of the device.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use super::Layout;
 use crate::info::Feature;
 
 /// A kernel as its author declared it.
@@ -30,6 +32,7 @@ pub(crate) struct Binding {
     pub stride: Option<u32>,
     /// The WGSL name of the only scalar type in it (`"f32"`; atomics count as their scalar).
     pub scalar: Option<&'static str>,
+    pub layout: Arc<Layout>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,14 +77,28 @@ pub(crate) struct Site {
     /// Counted from 1.
     pub line: u32,
     pub variable: String,
-    /// Whether the reported index is an `i32`.
     pub signed: bool,
+    /// Whether the index has 64 bits.
+    pub wide: bool,
+}
+
+impl Site {
+    /// The index that the words of a [`report`] from this site hold.
+    pub fn index(&self, words: &[u32]) -> i128 {
+        let low = words[report::INDEX];
+        let both = u64::from(words[report::INDEX_HIGH]) << 32 | u64::from(low);
+        match (self.signed, self.wide) {
+            (false, _) => both.into(),
+            (true, false) => (low as i32).into(),
+            (true, true) => (both as i64).into(),
+        }
+    }
 }
 
 /// The layout of the buffer in which kernels report an access out of bounds: `u32` words, all zero
 /// while nothing is wrong.
 pub(crate) mod report {
-    /// Swapped to 1 by each thread that is out of bounds. The one that finds 0 writes `ORIGIN` to `THREAD`.
+    /// Swapped to 1 by each thread that is out of bounds. The one that finds 0 writes `ORIGIN` to `INDEX_HIGH`.
     pub const CLAIMED: usize = 0;
     /// The greatest launch number of any thread that was out of bounds.
     pub const LAST_LAUNCH: usize = 1;
@@ -93,5 +110,7 @@ pub(crate) mod report {
     pub const LENGTH: usize = 6;
     /// Three words: the thread's `global_invocation_id`.
     pub const THREAD: usize = 7;
+    /// The upper half of a 64-bit index.
+    pub const INDEX_HIGH: usize = 10;
     pub const WORDS: usize = 16;
 }

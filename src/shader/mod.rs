@@ -5,19 +5,26 @@
 
 mod diagnostic;
 mod interface;
+mod layout;
 mod limits;
 mod overrides;
 mod parse;
 mod passes;
 mod reflect;
+mod translate;
+mod twin;
 
 use std::sync::Arc;
 
 use crate::error::Result;
 
 pub(crate) use interface::*;
+pub(crate) use layout::Layout;
 pub(crate) use limits::MAX_SOURCE_BYTES;
 pub(crate) use parse::with_deep_stack;
+pub use translate::{Language, Translator};
+pub use twin::Twin;
+pub(crate) use twin::TwinLanguage;
 
 /// Where a kernel's text came from.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -51,6 +58,8 @@ pub(crate) struct Options {
     pub skip_workgroup_zeroing: bool,
     /// Asks CUDA to hold registers down so that this many workgroups fit on a multiprocessor.
     pub resident_workgroups: Option<u32>,
+    /// What CUDA runs in place of the WGSL.
+    pub twin: Option<Twin>,
 }
 
 /// A slower form of a kernel, built only when a launch needs it.
@@ -80,6 +89,11 @@ pub(crate) struct Shader {
 impl Shader {
     pub fn parse(source: Arc<Source>, options: Options) -> Result<Self> {
         with_deep_stack(|| parse::shader(source, options))
+    }
+
+    /// The names and ids by which the overrides in `source` can be set.
+    pub fn override_names(source: Arc<Source>) -> Result<Vec<String>> {
+        with_deep_stack(|| Ok(overrides::names(&parse::module(source)?.1)))
     }
 
     pub fn program(&self, variant: Variant) -> Result<Program> {

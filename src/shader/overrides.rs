@@ -17,6 +17,12 @@ fn key(declared: &Override) -> Option<String> {
     id.or_else(|| declared.name.clone())
 }
 
+pub(super) fn names(module: &Module) -> Vec<String> {
+    let declared = module.overrides.iter().map(|(_, declared)| declared);
+    let names = declared.flat_map(|it| [it.name.clone(), it.id.map(|id| id.to_string())]);
+    names.flatten().collect()
+}
+
 /// Checks that each of `given` is an override that can hold its value.
 pub(super) fn resolve_names(
     source: &Source,
@@ -31,11 +37,9 @@ pub(super) fn resolve_names(
             (key == *name || declared.name.as_ref() == Some(name)).then_some((handle, key))
         });
         let Some((handle, key)) = found else {
-            let names = module.overrides.iter();
-            let names: Vec<_> = names.filter_map(|(_, it)| it.name.as_deref()).collect();
             let message = format!(
                 "there is no override `{name}`; the kernel has {}",
-                quoted_list(&names)
+                quoted_list(&names(module))
             );
             return Err(source.error(ErrorKind::InvalidArgument, Span::UNDEFINED, &message));
         };

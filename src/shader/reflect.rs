@@ -1,6 +1,7 @@
 //! Reads a kernel's [`Interface`] off its module.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use naga::common::wgsl::TypeContext;
 use naga::valid::ModuleInfo;
@@ -9,7 +10,7 @@ use naga::{
     ScalarKind, Span, Statement, StorageAccess, Type, TypeInner,
 };
 
-use super::{Binding, Interface, Options, Role, Slot, SlotKind, Source, limits};
+use super::{Binding, Interface, Layout, Options, Role, Slot, SlotKind, Source, layout, limits};
 use crate::error::{ErrorKind, Result};
 use crate::info::Feature;
 
@@ -92,9 +93,10 @@ pub(super) fn interface(
         .collect();
     variables.sort_by_key(|(_, variable, _)| (variable.binding.is_none(), variable.binding));
 
+    let layouts = layout::of_types(module);
     let (mut bindings, mut slots) = (Vec::new(), Vec::new());
     for (index, (global, variable, kind)) in variables.into_iter().enumerate() {
-        let binding = binding(module, variable, kind);
+        let binding = binding(module, variable, kind, &layouts);
         slots.push(Slot {
             role: Role::Binding(index),
             kind,
@@ -122,7 +124,7 @@ pub(super) fn interface(
     (interface, slots)
 }
 
-fn binding(module: &Module, variable: &GlobalVariable, kind: SlotKind) -> Binding {
+fn binding(module: &Module, variable: &GlobalVariable, kind: SlotKind, layouts: &[Arc<Layout>]) -> Binding {
     let whole = module.types[variable.ty].inner.size(module.to_ctx());
     let tail = runtime_sized_tail(module, variable.ty);
     Binding {
@@ -132,6 +134,7 @@ fn binding(module: &Module, variable: &GlobalVariable, kind: SlotKind) -> Bindin
         fixed_bytes: tail.map_or(whole, |(offset, _)| offset),
         stride: tail.map(|(_, stride)| stride),
         scalar: only_scalar(module, variable.ty),
+        layout: layouts[variable.ty.index()].clone(),
     }
 }
 
