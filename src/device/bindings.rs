@@ -48,22 +48,7 @@ pub(super) struct Bound {
 impl Inner {
     /// A refusal that ends with what the kernel expects.
     pub(super) fn refuse(&self, name: &str, problem: impl std::fmt::Display) -> Error {
-        let expected: Vec<String> = (self.shader.interface.bindings.iter())
-            .map(|binding| {
-                let space = match binding.kind {
-                    SlotKind::Storage { writable: true } => "storage, read_write",
-                    SlotKind::Storage { writable: false } => "storage, read",
-                    SlotKind::Uniform => "uniform",
-                    SlotKind::Immediate => "immediate",
-                };
-                format!("var<{space}> {}: {}", binding.name, binding.type_name)
-            })
-            .collect();
-        let expected = if expected.is_empty() {
-            "no bindings".to_owned()
-        } else {
-            expected.join("; ")
-        };
+        let expected = self.shader.interface.declarations();
         let error = Error::new(
             ErrorKind::InvalidBinding,
             format!("`{name}` {problem}. The kernel expects {expected}"),

@@ -10,7 +10,9 @@ use super::shared::Shared;
 use crate::backend::{self, Code, KernelId};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceInfo, Feature};
-use crate::shader::{BoundsPolicy, Options, Program, Role, Shader, SlotKind, Source, Variant};
+use crate::shader::{
+    BoundsPolicy, Options, Program, Role, Shader, SlotKind, Source, Twin, Variant,
+};
 
 /// A compiled WGSL entry point, on one device. Clones are cheap.
 #[derive(Clone)]
@@ -62,6 +64,11 @@ impl Device {
             source,
             options: Options::default(),
         }
+    }
+
+    /// A user's kernel, with its options as data.
+    pub(crate) fn kernel_from(&self, source: Source, options: Options) -> Result<Kernel> {
+        self.build_kernel(source, options, false)
     }
 
     /// A kernel of a built-in operation. The device sets its bounds policy.
@@ -165,6 +172,16 @@ impl KernelBuilder<'_> {
     /// bit for bit. Needs [`Feature::StrictFloat`].
     pub fn strict_float(mut self, strict: bool) -> Self {
         self.options.strict_float = strict;
+        self
+    }
+
+    /// Has CUDA run `twin` in place of the WGSL. Other backends ignore it.
+    ///
+    /// # Safety
+    /// The twin is native code, which nothing checks. It must stay inside the buffers that it is given,
+    /// and write only those that the WGSL declares `read_write`.
+    pub unsafe fn twin(mut self, twin: Twin) -> Self {
+        self.options.twin = Some(twin);
         self
     }
 

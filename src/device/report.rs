@@ -2,7 +2,7 @@
 
 use super::journal::{Journal, Origin};
 use crate::error::{Error, ErrorKind};
-use crate::shader::report::{INDEX, LENGTH, ORIGIN, SITE, THREAD, WORDS};
+use crate::shader::report::{LENGTH, ORIGIN, SITE, THREAD, WORDS};
 
 pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
     let found = journal
@@ -14,10 +14,7 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
             "an unchecked kernel wrote outside its buffers",
         );
     };
-    let index = match site.signed {
-        true => i64::from(words[INDEX] as i32),
-        false => i64::from(words[INDEX]),
-    };
+    let index = site.index(words);
     let (variable, line, length) = (&site.variable, site.line, words[LENGTH]);
     let [x, y, z] = [0, 1, 2].map(|axis| words[THREAD + axis]);
     let message = format!(
@@ -30,7 +27,7 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
         .with("file", label.file.as_str())
         .with("line", line)
         .with("variable", variable.as_str())
-        .with("index", index)
+        .with("index", serde_json::Number::from_i128(index))
         .with("length", length)
         .with("thread", vec![x, y, z])
         .with("caller", caller.to_string())

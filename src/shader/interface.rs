@@ -19,6 +19,25 @@ pub(crate) struct Interface {
     pub features: BTreeSet<Feature>,
 }
 
+impl Interface {
+    /// The bindings as WGSL declares them, for a message that says what the kernel expects.
+    pub fn declarations(&self) -> String {
+        let declarations = self.bindings.iter().map(|binding| {
+            let space = match binding.kind {
+                SlotKind::Storage { writable: true } => "storage, read_write",
+                SlotKind::Storage { writable: false } => "storage, read",
+                SlotKind::Uniform => "uniform",
+                SlotKind::Immediate => "immediate",
+            };
+            format!("var<{space}> {}: {}", binding.name, binding.type_name)
+        });
+        match self.bindings[..] {
+            [] => "no bindings".to_owned(),
+            _ => declarations.collect::<Vec<_>>().join("; "),
+        }
+    }
+}
+
 /// A storage, uniform or immediate variable.
 #[derive(Clone, Debug)]
 pub(crate) struct Binding {

@@ -27,7 +27,7 @@ pub use twin::Twin;
 pub(crate) use twin::TwinLanguage;
 
 /// Where a kernel's text came from.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Source {
     /// The file's name, for messages.
     pub name: String,

@@ -124,7 +124,12 @@ pub(super) fn interface(
     (interface, slots)
 }
 
-fn binding(module: &Module, variable: &GlobalVariable, kind: SlotKind, layouts: &[Arc<Layout>]) -> Binding {
+fn binding(
+    module: &Module,
+    variable: &GlobalVariable,
+    kind: SlotKind,
+    layouts: &[Arc<Layout>],
+) -> Binding {
     let whole = module.types[variable.ty].inner.size(module.to_ctx());
     let tail = runtime_sized_tail(module, variable.ty);
     Binding {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ptx::{Passing, Ptx};
 use super::{Program, Role, quoted_list};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 
 /// Native CUDA code that does what a WGSL kernel does. CUDA runs the twin and every other backend
 /// runs the WGSL, so comparing backends tests the port.
@@ -113,14 +113,6 @@ impl Twin {
                 quoted_list(&names)
             )),
         }
-    }
-
-    /// The error for a CUDA C twin where NVRTC cannot be loaded.
-    pub(crate) fn needs_nvrtc(detail: String) -> Error {
-        let message = "a twin in CUDA C needs NVRTC, which was not found; \
-            install it, set ISOGPU_NVRTC to the library's path, or give the twin as PTX";
-        let error = Error::new(ErrorKind::MissingFeature, message);
-        error.with("feature", "nvrtc").with_detail(detail)
     }
 }
 

@@ -5,6 +5,7 @@ mod function;
 mod staging;
 mod stream;
 mod survey;
+mod twin;
 
 use std::ffi::c_void;
 use std::ptr::{self, null_mut};
@@ -195,7 +196,10 @@ impl Driver for CudaDriver {
         let translated;
         let (ptx, workgroup_size, slots) = match code {
             Code::Program(program) => {
-                translated = ptx::translate(program, self.sm)?;
+                translated = match &program.options.twin {
+                    Some(twin) => twin::translate(twin, program, self.sm)?,
+                    None => ptx::translate(program, self.sm)?,
+                };
                 (
                     &translated,
                     program.interface.workgroup_size,
