@@ -4,6 +4,7 @@ mod backend;
 mod device;
 mod error;
 mod info;
+mod io;
 mod shader;
 
 pub use device::{

@@ -1,0 +1,186 @@
+//! Files: arrays as `.npy`, text tables or raw bytes; text; and outputs that appear whole.
+
+mod array;
+mod binary;
+mod dtype;
+mod npy;
+mod scalar;
+mod staged;
+mod table;
+mod text;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+pub(crate) use array::{Array, Shape};
+pub(crate) use dtype::{DType, Element};
+pub(crate) use scalar::Scalar;
+#[cfg(feature = "cli")]
+pub(crate) use staged::discard_unfinished_and_exit;
+pub(crate) use staged::{Staged, check_writable, write_file};
+pub(crate) use table::Decimal;
+pub(crate) use text::read_text;
+
+use crate::error::{Error, ErrorKind, Result};
+use scalar::Fit;
+
+/// A table or a pipe of raw bytes is held whole while it is read.
+const MAX_UNSIZED_BYTES: u64 = 1 << 30;
+
+/// What the user said about an array file.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReadOptions {
+    /// The type of the result. Floats are rounded to it; so are integers, with a notice.
+    pub dtype: Option<DType>,
+    /// The type for a table or raw file when `dtype` is not set. A `.npy` file keeps its own.
+    pub default_dtype: Option<DType>,
+    /// The shape of the result.
+    pub shape: Option<Vec<usize>>,
+    /// One column of a table, by its name or by its number from 0.
+    pub column: Option<String>,
+    /// A table's decimal mark.
+    pub decimal: Option<Decimal>,
+}
+
+/// An array, with what its user should be told about how it was read.
+#[derive(Debug)]
+pub(crate) struct Loaded {
+    pub array: Array,
+    pub notices: Vec<String>,
+}
+
+enum Format {
+    Npy,
+    Table { separator: char },
+    Raw,
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        let extension = path.extension()?.to_str()?.to_ascii_lowercase();
+        match extension.as_str() {
+            "npy" => Some(Self::Npy),
+            "csv" => Some(Self::Table { separator: ',' }),
+            "tsv" => Some(Self::Table { separator: '\t' }),
+            "txt" => Some(Self::Table { separator: ' ' }),
+            "bin" | "raw" => Some(Self::Raw),
+            _ => None,
+        }
+    }
+}
+
+/// Reads a `.npy` file, a text table or raw bytes. Errors and notices name the file.
+pub(crate) fn read_array(path: &Path, options: &ReadOptions) -> Result<Loaded> {
+    let mut notices = Vec::new();
+    let array = read_any_format(path, options, &mut notices)
+        .and_then(|array| match &options.shape {
+            Some(shape) => array.reshape(shape),
+            None => Ok(array),
+        })
+        .map_err(in_file(path))?;
+    for notice in &mut notices {
+        *notice = format!("{}: {notice}", path.display());
+    }
+    Ok(Loaded { array, notices })
+}
+
+/// Writes the format that the extension names, or `.npy` if it names none.
+pub(crate) fn write_array(path: &Path, array: &Array) -> Result<()> {
+    stage_array(path, array)?.commit()
+}
+
+/// Like [`write_array`], but the file takes its place only when it is committed.
+pub(crate) fn stage_array(path: &Path, array: &Array) -> Result<Staged> {
+    Staged::write(path, |writer| match Format::of(path) {
+        Some(Format::Npy) | None => npy::write(writer, array),
+        Some(Format::Table { separator }) => table::write(writer, array, separator),
+        Some(Format::Raw) => binary::write(writer, array),
+    })
+}
+
+fn read_any_format(path: &Path, options: &ReadOptions, notices: &mut Vec<String>) -> Result<Array> {
+    let (mut file, size) = open(path)?;
+    let mut start = Vec::new();
+    let mut first_bytes = (&mut file).take(npy::MAGIC.len() as u64);
+    first_bytes.read_to_end(&mut start).map_err(read_failure)?;
+
+    let format = Format::of(path);
+    let is_table = start != npy::MAGIC && matches!(format, Some(Format::Table { .. }));
+    if options.column.is_some() && !is_table {
+        return Err(Error::invalid_argument(
+            "--column picks from a text table (.csv, .tsv or .txt), which this is not",
+        ));
+    }
+    if start == npy::MAGIC {
+        let array = npy::read(&mut file, size, notices)?;
+        let dtype = options.dtype.unwrap_or(array.dtype());
+        let (array, fit) = array.cast(dtype, Fit::RoundedInteger)?;
+        if fit == Fit::RoundedInteger {
+            notices.push(format!("some integers were rounded to fit {dtype}"));
+        }
+        return Ok(array);
+    }
+
+    let mut whole = start.as_slice().chain(file);
+    match (format, options.dtype.or(options.default_dtype)) {
+        (Some(Format::Raw), Some(dtype)) => read_raw(&mut whole, size, dtype),
+        _ if start.starts_with(b"PK\x03\x04") => Err(invalid_file(
+            "it is a zip archive, such as .npz or .xlsx; save the one array as .npy or .csv",
+        )),
+        (Some(Format::Npy), _) if start.is_empty() => Err(invalid_file("the file is empty")),
+        (Some(Format::Npy), _) => Err(invalid_file("it does not start as a .npy file does")),
+        (Some(Format::Table { .. }), _) => {
+            let text = text::decode(&mut whole, size, MAX_UNSIZED_BYTES)?;
+            table::read(&text, options, notices)
+        }
+        // A default type is not enough here: the file may well be text under another name.
+        (None, Some(dtype)) if options.dtype.is_some() => read_raw(&mut whole, size, dtype),
+        _ => Err(Error::invalid_argument(
+            "it is not a .npy file; name a text table .csv, .tsv or .txt, or give --dtype for raw binary",
+        )),
+    }
+}
+
+fn read_raw(reader: &mut dyn Read, size: Option<u64>, dtype: DType) -> Result<Array> {
+    let Some(size) = size else {
+        let bytes = text::read_all(reader, None, MAX_UNSIZED_BYTES)?;
+        return read_raw(&mut bytes.as_slice(), Some(bytes.len() as u64), dtype);
+    };
+    let width = dtype.size() as u64;
+    if !size.is_multiple_of(width) {
+        return Err(invalid_file(format!(
+            "its {size} bytes are not a whole number of {dtype} elements of {width} bytes"
+        )));
+    }
+    let len = usize::try_from(size / width).unwrap_or(usize::MAX);
+    let mut array = Array::zeros(dtype, &[len])?;
+    binary::read(reader, binary::Layout::default(), &mut array).map_err(read_failure)?;
+    Ok(array)
+}
+
+/// Returns the file and its size, which a pipe does not have.
+fn open(path: &Path) -> Result<(File, Option<u64>)> {
+    if path.is_dir() {
+        return Err(Error::new(ErrorKind::Io, "it is a folder, not a file"));
+    }
+    let file = File::open(path).map_err(read_failure)?;
+    let metadata = file.metadata().map_err(read_failure)?;
+    Ok((file, metadata.is_file().then_some(metadata.len())))
+}
+
+/// Makes an error name the file that it is about.
+pub(crate) fn in_file(path: &Path) -> impl Fn(Error) -> Error {
+    move |error| (error.context(path.display())).with("file", path.display().to_string())
+}
+
+pub(crate) fn invalid_file(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidFile, message)
+}
+
+fn read_failure(cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::UnexpectedEof => invalid_file("the file is cut short"),
+        _ => Error::new(ErrorKind::Io, format!("cannot read it: {cause}")),
+    }
+}
