@@ -1,6 +1,7 @@
 //! The one error type that every call returns.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -120,6 +121,9 @@ struct Parts {
     detail: Option<String>,
     #[serde(flatten)]
     fields: Map<String, Value>,
+    /// Not among the fields, since an operation takes another number of launches on another backend.
+    #[serde(skip)]
+    launches: Option<RangeInclusive<u64>>,
 }
 
 impl Error {
@@ -130,6 +134,7 @@ impl Error {
             message: message.into(),
             detail: None,
             fields: Map::new(),
+            launches: None,
         }))
     }
 
@@ -165,6 +170,16 @@ impl Error {
 
     pub(crate) fn with_detail(mut self, detail: impl Into<String>) -> Self {
         self.0.detail = Some(detail.into());
+        self
+    }
+
+    /// The numbers of the launches of which one was at fault, as `Device::next_launch` counts them.
+    pub(crate) fn blamed_launches(&self) -> Option<RangeInclusive<u64>> {
+        self.0.launches.clone()
+    }
+
+    pub(crate) fn blaming(mut self, launches: RangeInclusive<u64>) -> Self {
+        self.0.launches = Some(launches);
         self
     }
 

@@ -1,4 +1,4 @@
-//! A driver that has less memory than the one it wraps, or that stops working on cue.
+//! Wraps every driver, so that it can be given less memory or made to stop working on cue.
 
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ pub(crate) struct Loss {
 
 pub(crate) struct Imitation {
     inner: Box<dyn Driver>,
-    free_bytes: u64,
+    memory_bytes: u64,
+    used_bytes: u64,
     sizes: FxHashMap<MemoryId, u64>,
     loss: Loss,
     operations: u64,
@@ -25,16 +26,23 @@ pub(crate) struct Imitation {
 }
 
 impl Imitation {
-    pub fn new(inner: Box<dyn Driver>, memory_bytes: Option<u64>, loss: Loss) -> Self {
+    pub fn new(inner: Box<dyn Driver>, memory_bytes: Option<u64>) -> Self {
         Self {
             inner,
-            free_bytes: memory_bytes.unwrap_or(u64::MAX),
+            memory_bytes: memory_bytes.unwrap_or(u64::MAX),
+            used_bytes: 0,
             sizes: FxHashMap::default(),
-            loss,
+            loss: Loss::default(),
             operations: 0,
             launches: 0,
             is_lost: false,
         }
+    }
+
+    /// Counts from now. Memory that has been taken away does not come back.
+    pub fn inject(&mut self, memory_bytes: Option<u64>, loss: Loss) {
+        self.memory_bytes = self.memory_bytes.min(memory_bytes.unwrap_or(u64::MAX));
+        (self.loss, self.operations, self.launches) = (loss, 0, 0);
     }
 
     fn count_operation(&mut self) {
@@ -58,17 +66,17 @@ impl Imitation {
 impl Driver for Imitation {
     fn allocate(&mut self, bytes: u64) -> Result<MemoryId> {
         self.operation()?;
-        if bytes > self.free_bytes {
+        if bytes > self.memory_bytes.saturating_sub(self.used_bytes) {
             return Err(Error::out_of_memory(bytes));
         }
         let memory = self.inner.allocate(bytes)?;
-        self.free_bytes -= bytes;
+        self.used_bytes += bytes;
         self.sizes.insert(memory, bytes);
         Ok(memory)
     }
 
     fn free(&mut self, memory: MemoryId) {
-        self.free_bytes += self.sizes.remove(&memory).unwrap_or(0);
+        self.used_bytes -= self.sizes.remove(&memory).unwrap_or(0);
         self.inner.free(memory);
     }
 
@@ -112,7 +120,7 @@ impl Driver for Imitation {
 
     fn replay(&mut self, id: SequenceId, commands: &[Command]) -> Result<()> {
         if self.loss == Loss::default() {
-            return self.inner.replay(id, commands);
+            return self.alive()?.replay(id, commands);
         }
         commands.iter().try_for_each(|command| self.submit(command))
     }

@@ -9,9 +9,9 @@ use super::Device;
 use super::pool::Pool;
 use super::queue::Queue;
 use super::shared::Shared;
+use crate::backend;
 use crate::backend::cpu::exec::Settings;
 use crate::backend::imitate::{Imitation, Loss};
-use crate::backend::{self};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{Backend, DeviceId, DeviceInfo, DeviceKind, Profile};
 
@@ -66,7 +66,8 @@ impl Survey {
     }
 }
 
-/// Failures to inject, for testing recovery. Each count starts at 1 when the device opens.
+/// Failures to inject, for testing recovery. Each count starts at 1, when the device opens or at
+/// [`Device::inject`].
 ///
 /// ```
 /// # use isogpu::{Device, ErrorKind, Faults};
@@ -79,8 +80,8 @@ impl Survey {
 #[must_use]
 pub struct Faults {
     pub(super) allocation: Option<u64>,
-    memory_bytes: Option<u64>,
-    loss: Loss,
+    pub(super) memory_bytes: Option<u64>,
+    pub(super) loss: Loss,
 }
 
 impl Faults {
@@ -259,7 +260,7 @@ impl DeviceBuilder {
                 format!("{} is not a hardware GPU", real.name),
             )));
         }
-        let mut driver = backend::open(real.id, self.cpu).map_err(skip)?;
+        let driver = backend::open(real.id, self.cpu).map_err(skip)?;
         let mut info = self
             .profile
             .as_ref()
@@ -271,22 +272,14 @@ impl DeviceBuilder {
         {
             info.limits.subgroup_size = [size; 2];
         }
-        let imitated_memory = self.profile.as_ref().and_then(Profile::memory_bytes);
-        let memory_bytes = imitated_memory
-            .into_iter()
-            .chain(self.faults.memory_bytes)
-            .min();
-        if memory_bytes.is_some() || self.faults.loss != Loss::default() {
-            driver = Box::new(Imitation::new(driver, memory_bytes, self.faults.loss));
-        }
+        let driver = Imitation::new(
+            driver,
+            self.profile.as_ref().and_then(Profile::memory_bytes),
+        );
         let blocking = (self.blocking)
             .unwrap_or_else(|| setting("ISOGPU_BLOCKING").is_some_and(|value| value != "0"));
-        let queue = Queue::new(
-            driver,
-            Pool::new(&info, self.pool_cap),
-            blocking,
-            self.faults,
-        );
+        let mut queue = Queue::new(driver, Pool::new(&info, self.pool_cap), blocking);
+        queue.inject(self.faults);
         Ok(Device {
             shared: Arc::new(Shared::new(
                 info,

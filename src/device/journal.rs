@@ -85,9 +85,15 @@ pub(super) struct Journal {
     /// The most recent last.
     entries: VecDeque<Entry>,
     launches: u64,
+    /// Launches before the last good sync. A launch's number is how many came before it.
+    earlier_launches: u64,
 }
 
 impl Journal {
+    pub fn next_launch(&self) -> u64 {
+        self.earlier_launches + self.launches
+    }
+
     pub fn intern(&mut self, origin: &Origin) -> OriginId {
         let key = (
             Arc::as_ptr(&origin.label).addr(),
@@ -132,7 +138,7 @@ impl Journal {
 
     pub fn clear(&mut self) {
         self.entries.clear();
-        self.launches = 0;
+        self.earlier_launches += std::mem::take(&mut self.launches);
     }
 
     /// The error of a device that stopped with `cause`.
@@ -167,6 +173,9 @@ impl Journal {
             }
         };
         let mut error = Error::new(ErrorKind::DeviceLost, message).with_detail_of(cause);
+        if self.launches > 0 {
+            error = error.blaming(self.earlier_launches..=self.next_launch() - 1);
+        }
         if let (1, Some(only)) = (self.entries.len(), self.entries.front()) {
             let Origin { label, caller } = &self.origins[only.origin as usize];
             error = error

@@ -84,10 +84,10 @@ impl Device {
             BoundsPolicy::Unchecked
         };
         self.build_kernel(
-            Source {
+            Arc::new(Source {
                 name: name.to_owned(),
                 text: source.to_owned(),
-            },
+            }),
             options,
             true,
         )
@@ -99,9 +99,18 @@ impl Device {
         self.caches.kernels.lock().values().cloned().collect()
     }
 
-    fn build_kernel(&self, source: Source, options: Options, is_builtin: bool) -> Result<Kernel> {
+    pub(crate) fn kernel_from(&self, source: Arc<Source>, options: Options) -> Result<Kernel> {
+        self.build_kernel(source, options, false)
+    }
+
+    fn build_kernel(
+        &self,
+        source: Arc<Source>,
+        options: Options,
+        is_builtin: bool,
+    ) -> Result<Kernel> {
         self.shared.lock().alive()?;
-        let key = (Arc::new(source), options, is_builtin);
+        let key = (source, options, is_builtin);
         if let Some(kernel) = self.caches.kernels.lock().get(&key) {
             return Ok(kernel.clone());
         }
@@ -187,7 +196,7 @@ impl KernelBuilder<'_> {
 
     /// Compiles the kernel.
     pub fn build(self) -> Result<Kernel> {
-        self.device.build_kernel(self.source, self.options, false)
+        self.device.kernel_from(Arc::new(self.source), self.options)
     }
 }
 

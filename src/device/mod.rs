@@ -140,6 +140,16 @@ impl Device {
         self.shared.lock().trim();
     }
 
+    /// Injects failures, counting from now, in place of any that have not happened yet.
+    pub fn inject(&self, faults: Faults) {
+        self.shared.lock().inject(faults);
+    }
+
+    /// The number that the next launch gets.
+    pub(crate) fn next_launch(&self) -> u64 {
+        self.shared.lock().next_launch()
+    }
+
     /// Memory from the pool, with whatever was last in it.
     pub(crate) fn scratch(&self, bytes: u64) -> Result<Region> {
         Region::allocate(&self.shared, bytes, || self.caches.forget_values())

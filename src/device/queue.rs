@@ -9,6 +9,7 @@ use super::region::Region;
 use super::report;
 use super::shared::Dropped;
 use super::taint::Taint;
+use crate::backend::imitate::Imitation;
 use crate::backend::{Argument, Command, Driver, MemoryId, SequenceId, Span, TimerId};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::report::{CLAIMED, LAST_LAUNCH, LAUNCH, ORIGIN, WORDS};
@@ -40,18 +41,17 @@ pub(super) struct Recording {
 }
 
 pub(super) struct Queue {
-    driver: Box<dyn Driver>,
+    driver: Imitation,
     pub pool: Pool,
     journal: Journal,
     lost: Option<Error>,
     blocking: bool,
-    faults: Faults,
-    allocations: u64,
+    /// How many more allocations, this one included, until the one that is to fail.
+    failing_allocation: Option<u64>,
     /// Where checked kernels write, allocated with the first of them.
     report: Option<Span>,
-    /// The number of the next checked launch, and of the first whose report has not been read.
-    next_launch: u64,
-    unverified: u64,
+    /// The number of the first checked launch whose report has not been read.
+    unverified: Option<u64>,
     first_unverified_replay: Option<u64>,
     /// A fault that no call has returned yet, and the thread that launched it.
     untold: Option<(Error, Option<ThreadId>)>,
@@ -59,22 +59,29 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn new(driver: Box<dyn Driver>, pool: Pool, blocking: bool, faults: Faults) -> Self {
+    pub fn new(driver: Imitation, pool: Pool, blocking: bool) -> Self {
         Self {
             driver,
             pool,
             journal: Journal::default(),
             lost: None,
             blocking,
-            faults,
-            allocations: 0,
+            failing_allocation: None,
             report: None,
-            next_launch: 0,
-            unverified: 0,
+            unverified: None,
             first_unverified_replay: None,
             untold: None,
             recordings: Vec::new(),
         }
+    }
+
+    pub fn inject(&mut self, faults: Faults) {
+        self.failing_allocation = faults.allocation;
+        self.driver.inject(faults.memory_bytes, faults.loss);
+    }
+
+    pub fn next_launch(&self) -> u64 {
+        self.journal.next_launch()
     }
 
     pub fn alive(&self) -> Result<()> {
@@ -83,7 +90,7 @@ impl Queue {
 
     pub fn drive<T>(&mut self, call: impl FnOnce(&mut dyn Driver) -> Result<T>) -> Result<T> {
         self.alive()?;
-        let outcome = call(&mut *self.driver);
+        let outcome = call(&mut self.driver);
         self.notice(outcome)
     }
 
@@ -98,8 +105,8 @@ impl Queue {
     /// Counts a request for memory, and fails the one that [`Faults`] names.
     pub fn admit_allocation(&mut self, bytes: u64) -> Result<()> {
         self.alive()?;
-        self.allocations += 1;
-        match self.faults.allocation == Some(self.allocations) {
+        self.failing_allocation = self.failing_allocation.and_then(|left| left.checked_sub(1));
+        match self.failing_allocation == Some(0) {
             true => Err(Error::out_of_memory(bytes).with_detail("injected fault")),
             false => Ok(()),
         }
@@ -107,20 +114,20 @@ impl Queue {
 
     pub fn allocate(&mut self, bytes: u64) -> Result<(BlockId, MemoryId)> {
         self.alive()?;
-        let taken = self.pool.take(&mut *self.driver, bytes);
+        let taken = self.pool.take(&mut self.driver, bytes);
         let block = self.notice(taken)?;
         Ok((block, self.pool.block(block).memory))
     }
 
     pub fn release(&mut self, item: Dropped) {
         match item {
-            Dropped::Block(block) => self.pool.give_back(&mut *self.driver, block),
+            Dropped::Block(block) => self.pool.give_back(&mut self.driver, block),
             Dropped::Sequence(id) => self.driver.forget(id),
         }
     }
 
     pub fn trim(&mut self) {
-        self.pool.trim(&mut *self.driver);
+        self.pool.trim(&mut self.driver);
     }
 
     pub fn report_buffer(&mut self) -> Result<Span> {
@@ -175,7 +182,12 @@ impl Queue {
             let number = self.number_launch()?;
             punch_ticket(&mut command, effects.ticket, origin, number);
         }
+        let number = self.next_launch();
         let submitted = self.drive(|driver| driver.submit(&command));
+        let submitted = submitted.map_err(|error| match is_kernel_fault(&error) {
+            true => error.blaming(number..=number),
+            false => error,
+        });
         self.account_for(&effects, origin, submitted.as_ref().err());
         submitted?;
         match self.blocking && origin.is_some() {
@@ -201,10 +213,9 @@ impl Queue {
             .any(|effects| effects.ticket.is_some())
         {
             self.number_launch()?;
-            self.first_unverified_replay
-                .get_or_insert(self.next_launch - 1);
+            let number = self.next_launch();
+            self.first_unverified_replay.get_or_insert(number);
         }
-        // The journal comes first, since a loss half way through may be the sequence's own doing.
         let replayed = self.driver.replay(id, &recorded.commands);
         for effects in &recorded.effects {
             let origin = effects
@@ -213,16 +224,20 @@ impl Queue {
                 .map(|origin| self.journal.intern(origin));
             self.account_for(effects, origin, replayed.as_ref().err());
         }
+        // After the journal, since a loss half way through may be the sequence's own doing.
         self.notice(replayed)
     }
 
-    /// Takes the next launch number, and returns it as a kernel sees it.
+    /// The next launch is a checked one. Returns its number as its kernel sees it.
     fn number_launch(&mut self) -> Result<u32> {
-        if self.next_launch - self.unverified >= u64::from(REPLAYED) {
+        let number = self.next_launch();
+        if self
+            .unverified
+            .is_some_and(|first| number - first >= u64::from(REPLAYED))
+        {
             self.verify()?;
         }
-        self.next_launch += 1;
-        Ok((self.next_launch - 1 - self.unverified) as u32)
+        Ok((number - *self.unverified.get_or_insert(number)) as u32)
     }
 
     /// Journals an operation that has gone to the driver, and passes taint on to what it writes.
@@ -233,32 +248,25 @@ impl Queue {
         failure: Option<&Error>,
     ) {
         let mut taint = match (failure, effects.ticket) {
-            // The CPU finds these half way through the launch.
-            (Some(error), _)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::DataRace | ErrorKind::DivergentBarrier | ErrorKind::OutOfBounds
-                ) =>
-            {
-                Taint::of_fault(error.clone())
-            }
-            (_, Some(_)) => Taint::of_launch(self.next_launch - 1),
+            (Some(error), _) if is_kernel_fault(error) => Taint::of_fault(error.clone()),
+            (_, Some(_)) => Taint::of_launch(self.next_launch()),
             (_, None) => Taint::default(),
         };
+        let unverified = self.unverified.unwrap_or(u64::MAX);
         let may_read_written = if origin.is_some() {
             &effects.written[..]
         } else {
             &[]
         };
         for region in effects.read.iter().chain(may_read_written) {
-            taint.absorb(&self.pool.block(region.block()).taint, self.unverified);
+            taint.absorb(&self.pool.block(region.block()).taint, unverified);
         }
         for region in &effects.written {
             let own = &mut self.pool.block(region.block()).taint;
             if origin.is_none() && failure.is_none() && region.is_whole() {
                 *own = Taint::default();
             }
-            own.absorb(&taint, self.unverified);
+            own.absorb(&taint, unverified);
         }
         if let Some(origin) = origin {
             self.journal.note(origin, thread::current().id());
@@ -322,18 +330,24 @@ impl Queue {
     /// Reads the report, if a checked launch may have written it. Returns whether that took a wait.
     fn verify(&mut self) -> Result<bool> {
         self.alive()?;
-        let Some(span) = self.report.filter(|_| self.unverified < self.next_launch) else {
+        let (Some(span), Some(unverified)) = (self.report, self.unverified) else {
             return Ok(false);
         };
         let mut words = [0; WORDS];
         self.drive(|driver| driver.read(span, bytemuck::bytes_of_mut(&mut words)))?;
         if words[CLAIMED] != 0 {
-            let fault = report::describe(&words, &self.journal);
-            let first = match words[LAUNCH] {
-                REPLAYED => self.first_unverified_replay.unwrap_or(self.unverified),
-                number => self.unverified + u64::from(number),
+            let (first, suspects_end) = match words[LAUNCH] {
+                REPLAYED => (
+                    self.first_unverified_replay.unwrap_or(unverified),
+                    self.next_launch(),
+                ),
+                number => (
+                    unverified + u64::from(number),
+                    unverified + u64::from(number) + 1,
+                ),
             };
-            let faulty = first..=self.unverified + u64::from(words[LAST_LAUNCH]);
+            let fault = report::describe(&words, &self.journal).blaming(first..=suspects_end - 1);
+            let faulty = first..=unverified + u64::from(words[LAST_LAUNCH]);
             self.pool
                 .taints()
                 .for_each(|taint| taint.condemn(&faulty, &fault));
@@ -341,11 +355,19 @@ impl Queue {
                 .get_or_insert((fault, self.journal.thread_of(words[ORIGIN])));
             self.drive(|driver| driver.submit(&Command::Zero(span)))?;
         }
-        self.unverified = self.next_launch;
+        self.unverified = None;
         self.first_unverified_replay = None;
         self.journal.clear();
         Ok(true)
     }
+}
+
+/// The CPU finds these half way through the launch that is at fault.
+fn is_kernel_fault(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::DataRace | ErrorKind::DivergentBarrier | ErrorKind::OutOfBounds
+    )
 }
 
 fn punch_ticket(

@@ -25,6 +25,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::info::{Backend, DeviceId};
+use crate::shader::with_deep_stack;
 
 pub(super) use self::survey::list;
 
@@ -384,12 +385,11 @@ impl Driver for WgpuDriver {
         };
         let slots = program.slots.iter().map(|slot| (slot.kind, slot.bytes));
         let zeroed = !program.options.skip_workgroup_zeroing;
-        self.pipelines.push(Pipeline::new(
-            &self.gpu,
-            program.module.clone(),
-            slots,
-            zeroed,
-        )?);
+        let gpu = &self.gpu;
+        // The writers of SPIR-V, MSL and HLSL recurse.
+        let pipeline =
+            with_deep_stack(|| Pipeline::new(gpu, program.module.clone(), slots, zeroed))?;
+        self.pipelines.push(pipeline);
         Ok(Loaded {
             id: KernelId(self.pipelines.len() - 1),
             registers: None,
