@@ -101,3 +101,37 @@ pub fn isogpu() -> std::process::Command {
         .env_remove("ISOGPU_BLOCKING");
     command
 }
+
+/// Runs `body` in a copy of this test in a process of its own, where any panic aborts, as it would in a
+/// program built with `panic = "abort"`. `prepare` sets the child up, and returns false to skip it.
+pub fn in_child_process(
+    prepare: impl FnOnce(&mut std::process::Command) -> bool,
+    body: impl FnOnce(),
+) {
+    const MARK: &str = "ISOGPU_TEST_CHILD";
+    if std::env::var_os(MARK).is_some() {
+        std::panic::set_hook(Box::new(|panic| {
+            announce(panic);
+            std::process::abort();
+        }));
+        return body();
+    }
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child
+        .args(["--exact", &test_name(), "--nocapture"])
+        .env(MARK, "1");
+    child
+        .env_remove("ISOGPU_DEVICE")
+        .env_remove("ISOGPU_BLOCKING");
+    if prepare(&mut child) {
+        let output = child.output().unwrap();
+        let text =
+            String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success() && text.contains("1 passed"),
+            "{}\n{text}",
+            output.status
+        );
+        print!("{text}");
+    }
+}

@@ -2,3 +2,7 @@
 
 mod buffers;
 mod common;
+mod devices;
+mod faults;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod mock_cuda;

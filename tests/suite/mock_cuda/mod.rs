@@ -1,0 +1,169 @@
+//! The CUDA backend against a mock of an old driver. Each test runs in a child process that loads it.
+
+use std::process::Command;
+
+use isogpu::{Device, ErrorKind, Kernel, Result};
+
+use crate::common::{self, in_child_process};
+use crate::faults::{STORE, allocation_loop};
+
+fn with_mock(mode: &str, body: impl FnOnce()) {
+    let folder = tempfile::tempdir().unwrap();
+    let build_mock = |child: &mut Command| {
+        let source = folder.path().join("driver.rs");
+        std::fs::write(&source, include_str!("driver.rs")).unwrap();
+        let mut rustc = Command::new("rustc");
+        rustc
+            .args(["--edition=2024", "--crate-type=cdylib", "-o"])
+            .arg(folder.path().join("libcuda.so"))
+            .arg(source);
+        if mode == "too-old" {
+            rustc.args(["--cfg", "lacks_a_symbol"]);
+        }
+        let Ok(status) = rustc.status() else {
+            common::skip_without("rustc");
+            return false;
+        };
+        assert!(status.success());
+        child
+            .env("LD_LIBRARY_PATH", folder.path())
+            .env("MOCK_CUDA", mode);
+        true
+    };
+    in_child_process(build_mock, body);
+}
+
+fn launch(gpu: &Device, kernel: &Kernel) -> Result<()> {
+    let mut data = gpu.alloc::<u32>(1)?;
+    kernel
+        .call()
+        .bind_mut("data", &mut data)
+        .uniform("index", 0u32)
+        .threads(1)
+        .launch()
+}
+
+#[test]
+fn a_driver_with_only_old_symbols_works() {
+    with_mock("well", || {
+        let gpu = Device::best().unwrap();
+        assert_eq!(
+            (&*gpu.info().name, &*gpu.info().driver),
+            ("Mock Nano", "CUDA 10.2, sm_53")
+        );
+        let data: Vec<u32> = (0..9_000_000).collect();
+        assert!(gpu.upload(&data).unwrap().download().unwrap() == data);
+        allocation_loop(&gpu, 100, None).unwrap();
+
+        // This driver captures no graphs.
+        let mut buffer = gpu.alloc::<u32>(2).unwrap();
+        gpu.record(|| buffer.fill(5)).unwrap().run().unwrap();
+        assert_eq!(buffer.download().unwrap(), [5, 5]);
+
+        // It says that 100 MiB are free, and gives up to 1 GiB.
+        assert_eq!(gpu.alloc::<u8>(512 << 20).unwrap().len(), 512 << 20);
+        assert_eq!(
+            gpu.alloc::<u8>(2 << 30).unwrap_err().kind(),
+            ErrorKind::OutOfMemory
+        );
+
+        let error = gpu
+            .kernel(&STORE.replace("size(1)", "size(1024)"), "store")
+            .unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+        assert!(
+            error.message().contains("1024 threads with 40 registers"),
+            "{error}"
+        );
+        assert_eq!(error.number("fits"), Some(800));
+    });
+}
+
+fn a_late_fault_is_blamed_on_the_launches(detail: &str) {
+    let gpu = Device::best().unwrap();
+    let error = allocation_loop(&gpu, 4, None).unwrap_err();
+    assert_eq!(
+        (error.kind(), error.detail()),
+        (ErrorKind::DeviceLost, Some(detail))
+    );
+    assert_eq!(
+        (error.text("kernel"), error.number("launches")),
+        (Some("store"), Some(3))
+    );
+    assert_eq!(gpu.alloc::<u8>(1).unwrap_err(), error);
+
+    let outcome = Device::builder()
+        .run(|gpu| allocation_loop(gpu, 4, None))
+        .unwrap();
+    assert_eq!(outcome.device.skipped()[0].error.detail(), Some(detail));
+}
+
+#[test]
+fn a_sticky_719_is_not_blamed_on_the_allocation_that_meets_it() {
+    with_mock("faults", || {
+        a_late_fault_is_blamed_on_the_launches("CUDA error 719, CUDA_ERROR_LAUNCH_FAILED")
+    });
+}
+
+#[test]
+fn a_sticky_code_that_we_do_not_know_is_a_loss() {
+    with_mock("faults-strangely", || {
+        a_late_fault_is_blamed_on_the_launches("CUDA error 31337")
+    });
+}
+
+#[test]
+fn a_passing_code_that_we_do_not_know_fails_only_its_own_call() {
+    with_mock("refuses-a-launch", || {
+        let gpu = Device::best().unwrap();
+        let kernel = gpu.kernel(STORE, "store").unwrap();
+        let error = launch(&gpu, &kernel).unwrap_err();
+        assert_eq!(
+            (error.kind(), error.detail()),
+            (ErrorKind::Internal, Some("CUDA error 31337"))
+        );
+        launch(&gpu, &kernel).unwrap();
+        gpu.sync().unwrap();
+    });
+}
+
+#[test]
+fn a_rejected_kernel_moves_the_job_to_the_next_device() {
+    with_mock("rejects-ptx", || {
+        let outcome = Device::builder()
+            .run(|gpu| allocation_loop(gpu, 4, None))
+            .unwrap();
+        assert_eq!(outcome.value, 1);
+        let [given_up] = &outcome.given_up[..] else {
+            panic!("{:?}", outcome.given_up)
+        };
+        assert_eq!(
+            (&*given_up.device, given_up.error.kind()),
+            ("cuda:0", ErrorKind::KernelRejected)
+        );
+    });
+}
+
+fn cuda_is_skipped_because(reason: &str) {
+    let gpu = Device::best().unwrap();
+    let why = gpu.skipped()[0].to_string();
+    assert!(why.starts_with("cuda: ") && why.contains(reason), "{why}");
+    assert_eq!(
+        Device::open("cuda").unwrap_err().kind(),
+        ErrorKind::NoDevice
+    );
+}
+
+#[test]
+fn a_driver_that_lacks_a_symbol_is_skipped() {
+    with_mock("too-old", || {
+        cuda_is_skipped_because("lacks cuGraphExecDestroy")
+    });
+}
+
+#[test]
+fn a_driver_that_does_not_start_is_skipped() {
+    with_mock("no-gpu", || {
+        cuda_is_skipped_because("did not start (CUDA error 100)")
+    });
+}
