@@ -68,7 +68,7 @@ impl Device {
 
     /// A user's kernel, with its options as data.
     pub(crate) fn kernel_from(&self, source: Source, options: Options) -> Result<Kernel> {
-        self.build_kernel(source, options, false)
+        self.build_kernel(Arc::new(source), options, false)
     }
 
     /// A kernel of a built-in operation. The device sets its bounds policy.
@@ -97,10 +97,6 @@ impl Device {
     #[doc(hidden)]
     pub fn built_kernels(&self) -> Vec<Kernel> {
         self.caches.kernels.lock().values().cloned().collect()
-    }
-
-    pub(crate) fn kernel_from(&self, source: Arc<Source>, options: Options) -> Result<Kernel> {
-        self.build_kernel(source, options, false)
     }
 
     fn build_kernel(
@@ -196,7 +192,7 @@ impl KernelBuilder<'_> {
 
     /// Compiles the kernel.
     pub fn build(self) -> Result<Kernel> {
-        self.device.kernel_from(Arc::new(self.source), self.options)
+        self.device.kernel_from(self.source, self.options)
     }
 }
 
