@@ -36,8 +36,7 @@ impl<'a, 'b> Inputs<'a, 'b> {
 
     /// `given` is an argument, or a member of one.
     fn adjust(&mut self, given: Value, ty: Handle<Type>, binding: &Option<Binding>) -> Value {
-        let module = &self.output.shader.module;
-        if let TypeInner::Struct { members, .. } = &module.types[ty].inner {
+        if let TypeInner::Struct { members, .. } = self.output.module.types[ty].inner.clone() {
             let members = members.iter().enumerate().map(|(at, member)| {
                 let given = self.code.element(given, at);
                 self.adjust(given, member.ty, &member.binding)
