@@ -1,12 +1,17 @@
 //! Portable GPU computing, with the same results and the same errors on every backend.
 
 mod backend;
+#[cfg(feature = "cli")]
+mod cli;
 mod device;
 mod error;
 mod info;
 mod io;
 mod shader;
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::cli_main;
 pub use device::{
     Buffer, Call, Device, DeviceBuilder, Extent, Faults, Kernel, KernelBuilder, MemoryUse,
     Recovered, Sequence, Skipped, Survey, View, ViewMut,

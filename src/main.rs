@@ -1,2 +1,5 @@
 //! The `isogpu` command.
-fn main() {}
+
+fn main() -> std::process::ExitCode {
+    isogpu::cli_main()
+}

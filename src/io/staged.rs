@@ -28,14 +28,15 @@ pub(crate) fn check_writable(path: &Path) -> Result<()> {
     }
 }
 
-/// Removes every unfinished file and ends the process, with no file put in place in between.
+/// Removes every unfinished file and exits with what `farewell` returns. No file is put in place
+/// in between.
 #[cfg(feature = "cli")]
-pub(crate) fn discard_unfinished_and_exit(status: i32) -> ! {
+pub(crate) fn discard_unfinished_and_exit(farewell: impl FnOnce() -> i32) -> ! {
     let unfinished = UNFINISHED.lock();
     for path in unfinished.iter() {
         let _ = fs::remove_file(path);
     }
-    std::process::exit(status)
+    std::process::exit(farewell())
 }
 
 /// A complete file that waits beside its destination. Dropping it leaves the destination alone.

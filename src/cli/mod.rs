@@ -1,0 +1,134 @@
+//! The command line. Each command is a module with `Args` and `run(args, console)`.
+
+mod args;
+mod completions;
+mod console;
+mod devices;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, ErrorKind};
+use console::Console;
+
+/// Portable GPU computing, with the same results and errors on CUDA, Vulkan, Metal, DX12 and the CPU
+#[derive(Parser)]
+#[command(
+    name = "isogpu",
+    version,
+    max_term_width = 100,
+    after_help = "Examples:\n  isogpu devices\n  isogpu check\n  isogpu sort keys.npy -o sorted.npy\n\n\
+        Exit status: 0, all well; 1, the work ran and failed or differed; 2, the call or its input was wrong."
+)]
+struct Cli {
+    /// Print the result, or the error, as JSON on standard output
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Devices(devices::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self, console: &Console) -> anyhow::Result<Status> {
+        match self {
+            Self::Devices(args) => devices::run(args, console),
+            Self::Completions(args) => completions::run(args, console),
+        }
+    }
+}
+
+/// The process's exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Success = 0,
+    /// The work ran, and failed or differed.
+    Failure = 1,
+    /// The call or its input was wrong.
+    Misuse = 2,
+    /// What a shell reports for a process that Ctrl-C ended.
+    Interrupted = 130,
+}
+
+impl Status {
+    fn of(error: &Error) -> Self {
+        use ErrorKind::*;
+        match error.kind() {
+            Io if error.text("stage") == Some("writing") => Self::Failure,
+            NoDevice | InvalidArgument | WrongDevice | LimitExceeded | MissingFeature
+            | InvalidKernel | Unsupported | InvalidBinding | Io | InvalidFile => Self::Misuse,
+            OutOfMemory | KernelRejected | OutOfBounds | DataRace | DivergentBarrier
+            | DeviceLost | Diverged | Internal => Self::Failure,
+            Interrupted => Self::Interrupted,
+        }
+    }
+}
+
+/// The whole of the `isogpu` binary. It is here to reach the crate's private modules, and is not API.
+pub fn cli_main() -> ExitCode {
+    let status = match Cli::try_parse() {
+        Ok(cli) => {
+            let console = Console::new(cli.json);
+            exit_on_ctrl_c(console.clone());
+            let outcome = cli.command.run(&console).map_err(typed);
+            match outcome.and_then(|status| console.finish().map(|()| status)) {
+                Ok(status) => status,
+                Err(error) => {
+                    console.error(&error);
+                    Status::of(&error)
+                }
+            }
+        }
+        Err(refusal) => report_usage(&refusal),
+    };
+    ExitCode::from(status as u8)
+}
+
+/// The library's error behind `error`, under whatever context a command put around it.
+fn typed(error: anyhow::Error) -> Error {
+    let Some(cause) = error.downcast_ref::<Error>() else {
+        let kind = match error.is::<std::io::Error>() {
+            true => ErrorKind::Io,
+            false => ErrorKind::InvalidArgument,
+        };
+        return Error::new(kind, format!("{error:#}"));
+    };
+    let contexts = error.chain().rev().skip(1);
+    contexts.fold(cause.clone(), |cause, context| cause.context(context))
+}
+
+/// Prints clap's help, version or complaint.
+fn report_usage(refusal: &clap::Error) -> Status {
+    let is_error = refusal.use_stderr();
+    if is_error && std::env::args_os().any(|argument| argument == "--json") {
+        let text = refusal.render().to_string();
+        let complaint = text.split("\n\nUsage:").next().unwrap_or_default();
+        let complaint = complaint.split("\n\nFor more").next().unwrap_or_default();
+        let message = complaint.trim_start_matches("error: ").trim();
+        Console::new(true).error(&Error::invalid_argument(message));
+    } else {
+        let _ = refusal.print();
+    }
+    match is_error {
+        true => Status::Misuse,
+        false => Status::Success,
+    }
+}
+
+/// Ends the process at once. Outputs are staged, so the old files stay whole.
+fn exit_on_ctrl_c(console: Console) {
+    // Without the handler Ctrl-C still ends the process, and only leaves a temporary file behind.
+    let _ = ctrlc::set_handler(move || {
+        crate::io::discard_unfinished_and_exit(|| {
+            console.error(&Error::new(ErrorKind::Interrupted, "interrupted"));
+            Status::Interrupted as i32
+        })
+    });
+}
