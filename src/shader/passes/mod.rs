@@ -170,6 +170,11 @@ impl<'a> Output<'a> {
         self.module.types.insert(ty, Span::UNDEFINED)
     }
 
+    fn type_handle(&mut self, ty: &naga::proc::TypeResolution) -> Handle<Type> {
+        let inner = ty.inner_with(&self.shader.module.types);
+        ty.handle().unwrap_or_else(|| self.add_type(inner.clone()))
+    }
+
     fn words(&mut self, size: VectorSize) -> Handle<Type> {
         self.add_type(Scalar::U32.to_inner_vector(size))
     }

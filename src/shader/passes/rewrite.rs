@@ -7,8 +7,8 @@
 use naga::common::wgsl::TypeContext;
 use naga::valid::FunctionInfo;
 use naga::{
-    BinaryOperator, Block, Expression, Function, Handle, Literal, LocalVariable, Scalar,
-    ScalarKind, Statement, SwitchCase, Type, TypeInner, VectorSize,
+    AddressSpace, BinaryOperator, Block, Expression, Function, Handle, Literal, LocalVariable,
+    Scalar, ScalarKind, Statement, SwitchCase, Type, TypeInner, VectorSize,
 };
 use rustc_hash::FxHashMap;
 
@@ -52,8 +52,7 @@ pub(super) struct Rewriter<'a, 'b> {
     values: Vec<Option<Value>>,
     /// What must pass, outermost first, before each old expression may be used.
     checks: Vec<Vec<Check>>,
-    /// A variable of each type, to carry a value out of its guard.
-    carriers: FxHashMap<Handle<Type>, Value>,
+    temporaries: FxHashMap<(Handle<Type>, AddressSpace, Option<usize>), Value>,
     /// In an entry point that has something to report: the function to call, and its argument.
     reporter: Option<(Handle<Function>, Value)>,
 }
@@ -83,7 +82,7 @@ impl<'a, 'b> Rewriter<'a, 'b> {
             code,
             values: vec![None; old.expressions.len()],
             checks: vec![Vec::new(); old.expressions.len()],
-            carriers: FxHashMap::default(),
+            temporaries: FxHashMap::default(),
             reporter: None,
         }
     }
@@ -272,7 +271,14 @@ impl<'a, 'b> Rewriter<'a, 'b> {
                 for at in self.output.doubtful_parameters[function.index()].clone() {
                     arguments.push(self.fault_or_zero(old_arguments[at as usize]));
                 }
+                let lent: Vec<_> = (old_arguments.iter().zip(arguments).enumerate())
+                    .filter_map(|(at, (&old, argument))| self.lend_copy(at, old, argument))
+                    .collect();
                 self.code.push(new);
+                for (part, copy) in lent {
+                    let value = self.code.load(copy);
+                    self.code.store(part, value);
+                }
             }
             (Statement::Return { .. }, _) => {
                 self.report();
@@ -280,6 +286,49 @@ impl<'a, 'b> Rewriter<'a, 'b> {
             }
             _ => self.code.push(new),
         }
+    }
+
+    /// SPIR-V passes pointers only to whole variables. If the argument `old` points to a part of one,
+    /// makes `argument` point to a copy, and returns both. WGSL forbids the aliasing that would tell.
+    fn lend_copy(
+        &mut self,
+        position: usize,
+        old: Value,
+        argument: &mut Value,
+    ) -> Option<(Value, Value)> {
+        let space = self.type_of(old).pointer_space()?;
+        access_chain(self.old, old).nth(1)?;
+        let ty = self
+            .output
+            .type_handle(&self.type_of(old).pointer_base_type()?);
+        let copy = self.temporary(ty, space, Some(position));
+        let value = self.code.load(*argument);
+        self.code.store(copy, value);
+        Some((std::mem::replace(argument, copy), copy))
+    }
+
+    /// A pointer to this function's scratch variable for an argument's position, or for guards.
+    fn temporary(
+        &mut self,
+        ty: Handle<Type>,
+        space: AddressSpace,
+        position: Option<usize>,
+    ) -> Value {
+        let name = "isogpu_temporary";
+        *self
+            .temporaries
+            .entry((ty, space, position))
+            .or_insert_with(|| {
+                if space != AddressSpace::Function {
+                    return self
+                        .code
+                        .pointer(self.output.add_variable(name, space, ty), &[]);
+                }
+                let (name, init) = (Some(name.to_owned()), None);
+                let locals = &mut self.code.function.local_variables;
+                let local = locals.append(LocalVariable { name, ty, init }, self.code.span);
+                self.code.value(Expression::LocalVariable(local))
+            })
     }
 
     fn evaluate(&mut self, old: Value) {
@@ -479,15 +528,10 @@ impl<'a, 'b> Rewriter<'a, 'b> {
         }
     }
 
+    /// A variable that carries the value of `old` out of its guard.
     fn zeroed_carrier(&mut self, old: Value) -> Value {
-        let ty = self.info[old].ty.handle();
-        let ty = ty.unwrap_or_else(|| self.output.add_type(self.type_of(old).clone()));
-        let carrier = *self.carriers.entry(ty).or_insert_with(|| {
-            let (name, init) = (Some("isogpu_guarded".to_owned()), None);
-            let locals = &mut self.code.function.local_variables;
-            let local = locals.append(LocalVariable { name, ty, init }, self.code.span);
-            self.code.value(Expression::LocalVariable(local))
-        });
+        let ty = self.output.type_handle(&self.info[old].ty);
+        let carrier = self.temporary(ty, AddressSpace::Function, None);
         let zero = self.code.value(Expression::ZeroValue(ty));
         self.code.store(carrier, zero);
         carrier
