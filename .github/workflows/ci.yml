@@ -1,0 +1,59 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: ubuntu-latest, devices: "vulkan,cpu" } # lavapipe
+          - { os: macos-latest, devices: "metal,cpu" }
+          - { os: windows-latest, devices: "dx12,cpu" } # WARP
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install -y libvulkan1 mesa-vulkan-drivers
+      - run: cargo test --locked
+        env:
+          ISOGPU_TEST_DEVICES: ${{ matrix.devices }}
+
+  binary:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-22.04, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: cargo build --locked --release
+      - uses: actions/upload-artifact@v4
+        with:
+          name: isogpu-${{ runner.os }}-${{ runner.arch }}
+          path: |
+            target/release/isogpu
+            target/release/isogpu.exe
+
+  binary-arm-linux:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: scripts/build-arm-linux.sh
+        shell: bash -el {0}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: isogpu-Linux-ARM64
+          path: target/cross/aarch64-unknown-linux-gnu/release/isogpu
