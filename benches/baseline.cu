@@ -170,6 +170,12 @@ double transfer_ms(size_t bytes, bool up) {
   });
 }
 
+double copy_ms(size_t bytes) {
+  DeviceArray<char> from(bytes), to(bytes);
+  fill_random(from.data, bytes);
+  return device_ms([] {}, [&] { CHECK(cudaMemcpyAsync(to.data, from.data, bytes, cudaMemcpyDeviceToDevice)); });
+}
+
 std::vector<std::string> split(const std::string& text, char separator) {
   std::vector<std::string> parts;
   std::istringstream stream(text);
@@ -182,6 +188,7 @@ std::optional<double> measure(const std::string& name) {
   if (name == "alloc-loop") return alloc_loop_ms();
   if (parts.size() == 2 && (parts[0] == "upload" || parts[0] == "download"))
     return transfer_ms(std::stoull(parts[1]), parts[0] == "upload");
+  if (parts.size() == 2 && parts[0] == "copy") return copy_ms(std::stoull(parts[1]));
   if (parts.size() != 3) return std::nullopt;
   const auto &family = parts[0], &type = parts[1], &size = parts[2];
   if (family == "sort" && (type == "u32" || type == "u32+u32")) return sort_ms<uint32_t>(std::stoi(size), type != "u32");

@@ -24,6 +24,7 @@ BASELINES = {
     "alloc-loop": "baseline.cu",
     "upload": "baseline.cu",
     "download": "baseline.cu",
+    "copy": "baseline.cu",
     "kernel": "kernels.cu",
     "propagate": "propagate.py",
 }

@@ -1,6 +1,7 @@
 //! The command line. Each command is a module with `Args` and `run(args, console)`.
 
 mod args;
+mod bench;
 mod completions;
 mod console;
 mod devices;
@@ -33,6 +34,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Devices(devices::Args),
+    Bench(bench::Args),
     Completions(completions::Args),
 }
 
@@ -40,6 +42,7 @@ impl Command {
     fn run(self, console: &Console) -> anyhow::Result<Status> {
         match self {
             Self::Devices(args) => devices::run(args, console),
+            Self::Bench(args) => bench::run(args, console),
             Self::Completions(args) => completions::run(args, console),
         }
     }

@@ -116,7 +116,7 @@ impl Faults {
 }
 
 /// Opens a [`Device`], or runs work with a fallback from one to the next.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct DeviceBuilder {
     named: Option<Vec<DeviceId>>,

@@ -7,7 +7,7 @@ use crate::shader::Program;
 pub(crate) const SUBGROUP_SIZE: u32 = 32;
 
 /// How the CPU runs kernels.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Settings {
     /// Looks for data races and missed barriers.
     pub sanitize: bool,
