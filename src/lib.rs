@@ -8,6 +8,7 @@ mod error;
 mod info;
 mod io;
 mod shader;
+mod workload;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

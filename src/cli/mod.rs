@@ -5,6 +5,8 @@ mod bench;
 mod completions;
 mod console;
 mod devices;
+mod run;
+mod translate;
 
 use std::process::ExitCode;
 
@@ -35,6 +37,8 @@ struct Cli {
 enum Command {
     Devices(devices::Args),
     Bench(bench::Args),
+    Run(run::Args),
+    Translate(translate::Args),
     Completions(completions::Args),
 }
 
@@ -43,6 +47,8 @@ impl Command {
         match self {
             Self::Devices(args) => devices::run(args, console),
             Self::Bench(args) => bench::run(args, console),
+            Self::Run(args) => run::run(args, console),
+            Self::Translate(args) => translate::run(args, console),
             Self::Completions(args) => completions::run(args, console),
         }
     }

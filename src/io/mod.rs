@@ -15,7 +15,7 @@ use std::path::Path;
 
 pub(crate) use array::{Array, Shape};
 pub(crate) use dtype::{DType, Element};
-pub(crate) use scalar::Scalar;
+pub(crate) use scalar::{Fit, Scalar};
 #[cfg(feature = "cli")]
 pub(crate) use staged::discard_unfinished_and_exit;
 pub(crate) use staged::{Staged, check_writable, write_file};
@@ -23,7 +23,6 @@ pub(crate) use table::Decimal;
 pub(crate) use text::read_text;
 
 use crate::error::{Error, ErrorKind, Result};
-use scalar::Fit;
 
 /// A table or a pipe of raw bytes is held whole while it is read.
 const MAX_UNSIZED_BYTES: u64 = 1 << 30;

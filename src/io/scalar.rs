@@ -17,7 +17,7 @@ pub(crate) enum Scalar {
 
 /// How well a type held a value. Worse fits compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fit {
+pub(crate) enum Fit {
     Exact,
     /// A float became the nearest one of a narrower type.
     Rounded,
@@ -29,7 +29,7 @@ pub(super) enum Fit {
 
 impl Scalar {
     /// Reads the `dtype.size()` bytes of one element.
-    pub(super) fn load(dtype: DType, bytes: &[u8]) -> Self {
+    pub(crate) fn load(dtype: DType, bytes: &[u8]) -> Self {
         match dtype {
             DType::Bool => Self::Integer((bytes[0] != 0).into()),
             DType::U8 => Self::Integer(read::<u8>(bytes).into()),
@@ -52,7 +52,7 @@ impl Scalar {
     }
 
     /// Writes the nearest value of `dtype` into the bytes of one element.
-    pub(super) fn store(self, dtype: DType, bytes: &mut [u8]) -> Fit {
+    pub(crate) fn store(self, dtype: DType, bytes: &mut [u8]) -> Fit {
         if dtype.is_complex() {
             let (re, im) = match self {
                 Self::Complex(re, im) => (Self::Real(re), Self::Real(im)),

@@ -1,8 +1,11 @@
 //! The integration tests, in one binary so that they link once.
 
+mod bounds;
 mod buffers;
 mod common;
 mod devices;
 mod faults;
+mod kernel_source;
+mod launches;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod mock_cuda;

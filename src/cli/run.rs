@@ -1,0 +1,250 @@
+//! `isogpu run`, and the options that describe a launch of a user's kernel.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::args::{DeviceArgs, TableArgs, announce, parse_shape, run_with_fallback};
+use super::{Console, Status};
+use crate::error::{Error, Result};
+use crate::info::Backend;
+use crate::io::{self, Array, Shape};
+use crate::shader::{MAX_SOURCE_BYTES, Twin};
+use crate::workload::launch::{Extent, KernelSpec, PreparedKernel};
+
+/// PTX is far wordier than the WGSL that it stands for.
+const MAX_TWIN_BYTES: u64 = 64 << 20;
+
+/// Launch a WGSL kernel on arrays from files
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    isogpu run scale.wgsl --threads 1000 --in data=x.npy --set factor=2.5 --out data=y.npy\n  \
+    isogpu run examples/matmul.wgsl --threads 64,64 --set n=64 --in a=a.npy --in b=b.npy --out c=c.npy")]
+pub(super) struct Args {
+    /// The WGSL file
+    kernel: PathBuf,
+
+    #[command(flatten)]
+    launch: KernelArgs,
+
+    #[command(flatten)]
+    device: DeviceArgs,
+
+    /// Run on the CPU, and look for data races and for barriers that some threads miss
+    #[arg(long, help_heading = "Device")]
+    sanitize: bool,
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Kernel")]
+pub(super) struct BuildArgs {
+    /// The entry point, if the file has several
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
+
+    /// Set an override, a uniform or a member of one: n=64, params.dt=0.01, origin=1,2,3
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = named(|text| Ok(text.to_owned())))]
+    pub settings: Vec<(String, String)>,
+
+    /// Drop stores that are out of bounds and have such loads give zero, with no error
+    #[arg(long)]
+    pub ignore_out_of_bounds: bool,
+
+    /// Have CUDA and the CPU agree bit for bit: no contraction, and isogpu's own maths functions
+    #[arg(long)]
+    pub strict_float: bool,
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Kernel")]
+pub(super) struct KernelArgs {
+    /// Launch this many threads, rounded up to whole workgroups
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_counts)]
+    pub threads: Option<[u32; 3]>,
+
+    /// Launch this many workgroups
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_counts, conflicts_with = "threads")]
+    pub workgroups: Option<[u32; 3]>,
+
+    /// Fill a binding from a file
+    #[arg(long = "in", value_name = "NAME=FILE", value_parser = named(|path| Ok(PathBuf::from(path))))]
+    pub inputs: Vec<(String, PathBuf)>,
+
+    /// Save a buffer after the launch
+    #[arg(long = "out", value_name = "NAME=FILE", value_parser = named(|path| Ok(PathBuf::from(path))))]
+    pub outputs: Vec<(String, PathBuf)>,
+
+    /// A buffer's shape [default: that of its input, or else one element for each thread]
+    #[arg(long = "shape", value_name = "NAME=A,B", value_parser = named(parse_shape))]
+    pub shapes: Vec<(String, Vec<usize>)>,
+
+    #[command(flatten)]
+    pub build: BuildArgs,
+
+    /// Have CUDA run this .cu or .ptx file in place of the WGSL. Needs --allow-native
+    #[arg(long, value_name = "FILE")]
+    pub twin: Option<PathBuf>,
+
+    /// The twin's kernel, if it has several and none has the entry point's name
+    #[arg(long, value_name = "NAME", requires = "twin")]
+    pub twin_entry: Option<String>,
+
+    /// Let a twin run. It is native code, which no bounds check guards
+    #[arg(long)]
+    pub allow_native: bool,
+
+    #[command(flatten)]
+    pub table: TableArgs,
+}
+
+impl KernelArgs {
+    pub(super) fn spec(&self, path: &Path) -> Result<KernelSpec> {
+        Ok(KernelSpec {
+            name: path.display().to_string(),
+            source: read_wgsl(path)?,
+            entry: self.build.entry.clone(),
+            settings: self.build.settings.clone(),
+            ignore_out_of_bounds: self.build.ignore_out_of_bounds,
+            strict_float: self.build.strict_float,
+            twin: self
+                .twin
+                .as_ref()
+                .map(|it| self.read_twin(it))
+                .transpose()?,
+        })
+    }
+
+    pub(super) fn extent(&self) -> Result<Extent> {
+        (self.threads.map(Extent::Threads))
+            .or(self.workgroups.map(Extent::Workgroups))
+            .ok_or_else(|| Error::invalid_argument("a launch needs --threads or --workgroups"))
+    }
+
+    pub(super) fn read_inputs(
+        &self,
+        kernel: &PreparedKernel,
+        console: &Console,
+    ) -> Result<Vec<(String, Array)>> {
+        let read = |(name, path): &(String, PathBuf)| {
+            let loaded = kernel.read_input(name, path, self.table.options())?;
+            Ok((name.clone(), announce(loaded, console)))
+        };
+        self.inputs.iter().map(read).collect()
+    }
+
+    pub(super) fn output_names(&self) -> Vec<String> {
+        self.outputs.iter().map(|(name, _)| name.clone()).collect()
+    }
+
+    fn read_twin(&self, path: &Path) -> Result<Twin> {
+        if !self.allow_native {
+            return Err(Error::invalid_argument(
+                "a twin is native code, which no bounds check guards; pass --allow-native to run it",
+            ));
+        }
+        let text = io::read_text(path, MAX_TWIN_BYTES)?;
+        let twin = match path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("ptx"))
+        {
+            true => Twin::ptx(text),
+            false => Twin::cuda_c(text),
+        };
+        Ok(self.twin_entry.iter().fold(twin, Twin::entry))
+    }
+}
+
+pub(super) fn read_wgsl(path: &Path) -> Result<String> {
+    io::read_text(path, MAX_SOURCE_BYTES as u64)
+}
+
+/// A parser of `NAME=VALUE`.
+fn named<T>(parse: fn(&str) -> Result<T>) -> impl Fn(&str) -> Result<(String, T)> + Clone {
+    move |text| match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() && !value.is_empty() => {
+            Ok((name.trim().to_owned(), parse(value)?))
+        }
+        _ => Err(Error::invalid_argument("expected a name, `=` and a value")),
+    }
+}
+
+fn parse_counts(text: &str) -> Result<[u32; 3]> {
+    let wrong =
+        || Error::invalid_argument("expected one to three counts under 2^32, such as 640,480");
+    let given = parse_shape(text).map_err(|_| wrong())?;
+    let mut counts = [1; 3];
+    for (axis, count) in given.into_iter().enumerate() {
+        *counts.get_mut(axis).ok_or_else(wrong)? = count.try_into().map_err(|_| wrong())?;
+    }
+    Ok(counts)
+}
+
+pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
+    let options = &args.launch;
+    let extent = options.extent()?;
+    let kernel = PreparedKernel::new(&options.spec(&args.kernel)?)?;
+    check_outputs(&options.outputs)?;
+    let inputs = options.read_inputs(&kernel, console)?;
+    let launch = kernel.bind(extent, inputs, &options.output_names(), &options.shapes)?;
+
+    let mut builder = args.device.builder()?.sanitize(args.sanitize);
+    if args.sanitize {
+        let named = args.device.device.as_deref().unwrap_or("cpu");
+        anyhow::ensure!(named == "cpu", "--sanitize runs on the CPU, not on {named}");
+        builder = builder.device(named.parse()?);
+    }
+    let (arrays, gpu) = run_with_fallback(&builder, console, |gpu| launch.run(gpu))?;
+    let device = gpu.info().id;
+    if options.twin.is_some() && device.backend() != Backend::Cuda {
+        console.notice(format_args!(
+            "{device} ran the WGSL; only CUDA runs the twin"
+        ));
+    }
+
+    // No file takes its place until all are written.
+    let outputs = || options.outputs.iter().zip(&arrays);
+    let staged = outputs().map(|((_, path), (_, array))| io::stage_array(path, array));
+    for file in staged.collect::<Result<Vec<_>>>()? {
+        file.commit()?;
+    }
+
+    let described = outputs().map(|((name, path), (_, array))| {
+        let (file, dtype) = (path.display().to_string(), array.dtype().name());
+        json!({ "name": name, "file": file, "dtype": dtype, "shape": array.shape() })
+    });
+    let result = json!({ "device": device, "like": gpu.info().like, "outputs": described.collect::<Vec<_>>() });
+    console.result(&result, || {
+        let lines = outputs().map(|((name, path), (_, array))| {
+            format!(
+                "{name}: {} {} in {}\n",
+                array.dtype(),
+                Shape(array.shape()),
+                path.display()
+            )
+        });
+        format!(
+            "ran {} on {device}\n{}",
+            args.kernel.display(),
+            lines.collect::<String>()
+        )
+    });
+    Ok(Status::Success)
+}
+
+fn check_outputs(outputs: &[(String, PathBuf)]) -> Result<()> {
+    for (at, (name, path)) in outputs.iter().enumerate() {
+        io::check_writable(path)?;
+        let absolute = |path| std::path::absolute(path).ok();
+        if let Some((earlier, _)) = outputs[..at]
+            .iter()
+            .find(|it| absolute(&it.1) == absolute(path))
+        {
+            let message = format!(
+                "`{earlier}` and `{name}` would both be saved as {}",
+                path.display()
+            );
+            return Err(Error::invalid_argument(message));
+        }
+    }
+    Ok(())
+}

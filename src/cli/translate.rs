@@ -1,0 +1,91 @@
+//! `isogpu translate`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::run::{BuildArgs, read_wgsl};
+use super::{Console, Status};
+use crate::io;
+use crate::shader::{Language, Translator};
+use crate::workload::launch::parse_override;
+
+/// Print a WGSL kernel as PTX, SPIR-V, MSL or HLSL. It needs no device
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  isogpu translate examples/stencil.wgsl --to ptx --sm 90\n  \
+        isogpu translate examples/stencil.wgsl --to spirv --unchecked -o stencil.spv",
+    mut_arg("settings", |arg| arg.help("Set an override"))
+)]
+pub(super) struct Args {
+    /// The WGSL file
+    kernel: PathBuf,
+
+    /// The language to write: ptx, spirv, msl or hlsl
+    #[arg(long, value_name = "LANGUAGE")]
+    to: Language,
+
+    /// Write to this file, not to standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    /// The compute capability to write PTX for, such as 90 [default: 53]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(50..1000))]
+    sm: Option<u32>,
+
+    #[command(flatten)]
+    build: BuildArgs,
+
+    /// Leave the bounds checks out
+    #[arg(long, conflicts_with = "ignore_out_of_bounds")]
+    unchecked: bool,
+}
+
+impl Args {
+    fn translator<'a>(&self, source: &'a str) -> crate::Result<Translator<'a>> {
+        let mut translator = Translator::new(source)
+            .name(self.kernel.display().to_string())
+            .strict_float(self.build.strict_float);
+        translator = self.build.entry.iter().fold(translator, Translator::entry);
+        translator = self
+            .sm
+            .into_iter()
+            .fold(translator, Translator::compute_capability);
+        for (name, text) in &self.build.settings {
+            translator = translator.set(name, parse_override(name, text)?);
+        }
+        Ok(match (self.unchecked, self.build.ignore_out_of_bounds) {
+            (true, _) => translator.unchecked(),
+            (_, true) => translator.ignore_out_of_bounds(),
+            _ => translator,
+        })
+    }
+}
+
+pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
+    let source = read_wgsl(&args.kernel)?;
+    let code = args.translator(&source)?.to(args.to)?;
+    let is_binary = args.to == Language::Spirv;
+
+    let mut result = json!({ "language": args.to.name(), "bytes": code.len() });
+    match &args.output {
+        Some(path) => {
+            io::write_file(path, |file| file.write_all(&code))?;
+            result["file"] = path.display().to_string().into();
+        }
+        None if console.is_json() && is_binary => {
+            result["base64"] = BASE64_STANDARD.encode(&code).into()
+        }
+        None if console.is_json() => result["text"] = String::from_utf8_lossy(&code).into(),
+        None if is_binary && std::io::stdout().is_terminal() => {
+            anyhow::bail!("SPIR-V is binary; give -o, or pipe it to a tool such as spirv-dis")
+        }
+        None => console.print_bytes(&code),
+    }
+    if console.is_json() {
+        console.result(&result, String::new);
+    }
+    Ok(Status::Success)
+}

@@ -1,0 +1,331 @@
+//! One launch of a user's kernel, as data: arrays and settings in, arrays out.
+//!
+//! Every mistake in the request is found without a device, so a [`Launch`] can then run on several.
+
+mod packing;
+mod settings;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::device::{Buffer, Device};
+use crate::error::{Error, ErrorKind, Result};
+use crate::io::{self, Array, Loaded, ReadOptions, Scalar};
+use crate::shader::{
+    Binding, BoundsPolicy, Interface, Options, Shader, SlotKind, Source, Twin, quoted_list,
+};
+use packing::{Form, Packing};
+use settings::Uniform;
+
+/// No device takes a uniform this large, so nothing is lost by refusing one before it is allocated.
+const MAX_UNIFORM_BYTES: u32 = 16 << 20;
+
+/// A kernel, and all that decides how it is built.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct KernelSpec {
+    /// The file's name, for messages.
+    pub name: String,
+    pub source: String,
+    pub entry: Option<String>,
+    /// The values of overrides and uniforms: `("params.origin", "1,2,3")`.
+    pub settings: Vec<(String, String)>,
+    pub ignore_out_of_bounds: bool,
+    pub strict_float: bool,
+    /// Native code. Whoever fills this in must have the user's leave to run it.
+    pub twin: Option<Twin>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Extent {
+    Threads([u32; 3]),
+    Workgroups([u32; 3]),
+}
+
+impl Extent {
+    /// The threads as the shape of an array: z, y, x, without leading axes of one.
+    fn shape(self, workgroup_size: [u32; 3]) -> Vec<usize> {
+        let (counts, sizes) = match self {
+            Self::Threads(threads) => (threads, [1; 3]),
+            Self::Workgroups(workgroups) => (workgroups, workgroup_size),
+        };
+        let [x, y, z] =
+            [0, 1, 2].map(|at| (counts[at] as usize).saturating_mul(sizes[at] as usize));
+        let outer = [z, y].into_iter().skip_while(|&axis| axis == 1);
+        outer.chain([x]).collect()
+    }
+}
+
+/// The value of an override, from the text of a setting.
+pub(crate) fn parse_override(name: &str, text: &str) -> Result<f64> {
+    Ok(match settings::parse_number(name, text)? {
+        Scalar::Integer(value) => value as f64,
+        Scalar::Real(value) | Scalar::Complex(value, _) => value,
+    })
+}
+
+/// A kernel that is known to compile.
+#[derive(Clone, Debug)]
+pub(crate) struct PreparedKernel {
+    source: Arc<Source>,
+    options: Options,
+    interface: Arc<Interface>,
+    /// The settings that are not overrides.
+    settings: Vec<(String, String)>,
+}
+
+impl PreparedKernel {
+    pub fn new(spec: &KernelSpec) -> Result<Self> {
+        refuse_repeats("is set", spec.settings.iter().map(|it| &it.0))?;
+        let source = Arc::new(Source {
+            name: spec.name.clone(),
+            text: spec.source.clone(),
+        });
+        let override_names = Shader::override_names(source.clone())?;
+        let is_override = |(name, _): &(String, String)| override_names.contains(name);
+        let (overrides, settings): (Vec<_>, _) =
+            spec.settings.iter().cloned().partition(is_override);
+        let overrides = (overrides.into_iter())
+            .map(|(name, text)| parse_override(&name, &text).map(|value| (name, value.to_bits())));
+        let options = Options {
+            entry: spec.entry.clone(),
+            overrides: overrides.collect::<Result<_>>()?,
+            bounds: match spec.ignore_out_of_bounds {
+                true => BoundsPolicy::Ignore,
+                false => BoundsPolicy::Report,
+            },
+            strict_float: spec.strict_float,
+            twin: spec.twin.clone(),
+            ..Options::default()
+        };
+        Ok(Self {
+            interface: Shader::parse(source.clone(), options.clone())?.interface,
+            source,
+            options,
+            settings,
+        })
+    }
+
+    /// The names of the buffers that the kernel may write.
+    pub fn writable(&self) -> Vec<String> {
+        let bindings = self.interface.bindings.iter();
+        let writable = bindings.filter(|binding| binding.kind == WRITABLE);
+        writable.map(|binding| binding.name.clone()).collect()
+    }
+
+    /// Reads the file for the binding `name`. A table or raw bytes are taken to be of its type.
+    pub fn read_input(&self, name: &str, path: &Path, options: ReadOptions) -> Result<Loaded> {
+        let options = ReadOptions {
+            default_dtype: self.find(name)?.map(|it| Packing::new(it).dtype()),
+            ..options
+        };
+        io::read_array(path, &options)
+    }
+
+    /// Fills every binding. `outputs` are read back after the launch, and `shapes` size what no input does.
+    pub fn bind(
+        &self,
+        extent: Extent,
+        mut inputs: Vec<(String, Array)>,
+        outputs: &[String],
+        shapes: &[(String, Vec<usize>)],
+    ) -> Result<Launch> {
+        refuse_repeats("has an input", inputs.iter().map(|it| &it.0))?;
+        refuse_repeats("is an output", outputs)?;
+        refuse_repeats("has a shape", shapes.iter().map(|it| &it.0))?;
+        for name in (inputs.iter().map(|it| &it.0)).chain(shapes.iter().map(|it| &it.0)) {
+            self.find(name)?;
+        }
+        let outputs = outputs.iter().map(|name| self.output_index(name));
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+
+        let mut uniforms = self.uniforms_from_settings()?;
+        let mut contents = Vec::new();
+        for (index, binding) in self.interface.bindings.iter().enumerate() {
+            let (name, packing) = (&binding.name, Packing::new(binding));
+            let shape = shapes.iter().find(|it| it.0 == *name).map(|it| &it.1);
+            let input = inputs.iter().position(|it| it.0 == *name);
+            let input = input.map(|at| inputs.swap_remove(at).1);
+            let set = uniforms.iter().position(|it| it.name() == name);
+            let set = set.map(|at| uniforms.swap_remove(at));
+
+            contents.push(match (input, set, shape) {
+                (Some(_), Some(_), _) => {
+                    return Err(packing.mismatch("it has an input and is set too"));
+                }
+                (Some(mut array), None, shape) => {
+                    if let Some(shape) = shape {
+                        array = array
+                            .reshape(shape)
+                            .map_err(|it| packing.mismatch(it.message()))?;
+                    }
+                    let (packed, form) = packing.pack(array)?;
+                    match binding.kind {
+                        SlotKind::Storage { .. } => Contents::Buffer(Some(packed), form),
+                        _ => Contents::Uniform(packed.bytes().to_vec()),
+                    }
+                }
+                (None, Some(uniform), _) => Contents::Uniform(uniform.finish()?),
+                (None, None, Some(shape)) if binding.kind == WRITABLE => {
+                    Contents::Buffer(None, packing.form_with(shape)?)
+                }
+                (None, None, None) if outputs.contains(&index) => {
+                    let threads = extent.shape(self.interface.workgroup_size);
+                    Contents::Buffer(None, packing.form_over(&threads))
+                }
+                _ => return Err(self.binding_error(name, "has no value")),
+            });
+        }
+        Ok(Launch {
+            kernel: self.clone(),
+            extent,
+            contents,
+            outputs,
+        })
+    }
+
+    /// The binding called `name`, or `None` if the entry point does not use it.
+    fn find(&self, name: &str) -> Result<Option<&Binding>> {
+        let found = self.interface.bindings.iter().find(|it| it.name == name);
+        if found.is_none() && !self.interface.unused.iter().any(|it| it == name) {
+            return Err(self.binding_error(name, "is not in the kernel"));
+        }
+        Ok(found)
+    }
+
+    fn output_index(&self, name: &str) -> Result<usize> {
+        self.find(name)?;
+        let mut bindings = self.interface.bindings.iter();
+        let index = bindings.position(|it| it.name == name && it.kind == WRITABLE);
+        index
+            .ok_or_else(|| self.binding_error(name, "is no output, for the kernel never writes it"))
+    }
+
+    /// The uniforms of which the settings fill any part.
+    fn uniforms_from_settings(&self) -> Result<Vec<Uniform<'_>>> {
+        let mut uniforms = Vec::new();
+        for binding in &self.interface.bindings {
+            match binding.kind {
+                SlotKind::Storage { .. } => {}
+                _ if binding.fixed_bytes <= MAX_UNIFORM_BYTES => {
+                    uniforms.push(Uniform::new(binding))
+                }
+                _ => return Err(Packing::new(binding).mismatch("it is too large for a uniform")),
+            }
+        }
+        for (name, text) in &self.settings {
+            let path: Vec<_> = name.split('.').collect();
+            if let Some(uniform) = uniforms.iter_mut().find(|it| it.name() == path[0]) {
+                uniform.set(&path[1..], text)?;
+                continue;
+            }
+            // A member's name is enough where only one uniform has it.
+            let mut owners: Vec<_> = uniforms.iter_mut().filter(|it| it.has(&path)).collect();
+            match &mut owners[..] {
+                [owner] => owner.set(&path, text)?,
+                [] if self.interface.unused.iter().any(|it| it == path[0]) => {}
+                [] => {
+                    return Err(
+                        self.binding_error(name, "is no override, uniform or member of one")
+                    );
+                }
+                several => {
+                    let names: Vec<_> = several
+                        .iter()
+                        .map(|it| format!("{}.{name}", it.name()))
+                        .collect();
+                    let problem = format!("could be any of {}", quoted_list(&names));
+                    return Err(self.binding_error(name, &problem));
+                }
+            }
+        }
+        uniforms.retain(|uniform| !uniform.is_untouched());
+        Ok(uniforms)
+    }
+
+    fn binding_error(&self, name: &str, problem: &str) -> Error {
+        let message = format!(
+            "{}: `{name}` {problem}. The kernel expects {}",
+            self.source.name,
+            self.interface.declarations()
+        );
+        Error::new(ErrorKind::InvalidBinding, message).with("binding", name)
+    }
+}
+
+const WRITABLE: SlotKind = SlotKind::Storage { writable: true };
+
+fn refuse_repeats<'a>(what: &str, names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let mut seen = std::collections::BTreeSet::new();
+    match names.into_iter().find(|&name| !seen.insert(name)) {
+        Some(name) => Err(Error::invalid_argument(format!("`{name}` {what} twice"))),
+        None => Ok(()),
+    }
+}
+
+#[derive(Debug)]
+enum Contents {
+    /// The bytes of the array, or else zeros.
+    Buffer(Option<Array>, Form),
+    Uniform(Vec<u8>),
+}
+
+/// A kernel with a value for each of its bindings.
+#[derive(Debug)]
+pub(crate) struct Launch {
+    kernel: PreparedKernel,
+    extent: Extent,
+    /// In the order of the interface's bindings.
+    contents: Vec<Contents>,
+    outputs: Vec<usize>,
+}
+
+impl Launch {
+    /// Launches the kernel on fresh copies of the inputs, and returns the outputs by name.
+    pub fn run(&self, gpu: &Device) -> Result<Vec<(String, Array)>> {
+        let PreparedKernel {
+            source,
+            options,
+            interface,
+            ..
+        } = &self.kernel;
+        let kernel = gpu.kernel_from(Source::clone(source), options.clone())?;
+        let filled = || interface.bindings.iter().zip(&self.contents);
+
+        let buffers = filled().map(|(binding, contents)| match contents {
+            Contents::Buffer(Some(array), _) => gpu.upload(array.bytes()).map(Some),
+            Contents::Buffer(None, form) => gpu.alloc(Packing::new(binding).bytes(form)).map(Some),
+            Contents::Uniform(_) => Ok(None),
+        });
+        let buffers: Vec<Option<Buffer<u8>>> = buffers.collect::<Result<_>>()?;
+
+        let mut call = kernel.call();
+        for ((binding, contents), buffer) in filled().zip(&buffers) {
+            if let Some(buffer) = buffer {
+                call = call.bind_region(&binding.name, buffer.region());
+            } else if let Contents::Uniform(bytes) = contents {
+                call = call.uniform_bytes(&binding.name, bytes);
+            }
+        }
+        match self.extent {
+            Extent::Threads(threads) => call.threads(threads),
+            Extent::Workgroups(workgroups) => call.workgroups(workgroups),
+        }
+        .launch()?;
+        gpu.sync()?;
+
+        let mut outputs = Vec::new();
+        for &index in &self.outputs {
+            let binding = &interface.bindings[index];
+            if let (Contents::Buffer(_, form), Some(buffer)) =
+                (&self.contents[index], &buffers[index])
+            {
+                let array = Packing::new(binding).unpack(form, |bytes| buffer.read(0, bytes))?;
+                outputs.push((binding.name.clone(), array));
+            }
+        }
+        Ok(outputs)
+    }
+}

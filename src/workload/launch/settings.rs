@@ -1,0 +1,133 @@
+//! Fills uniforms from settings such as `count=5`, `params.scale=0.5` or `origin=1,2,3`.
+
+use super::packing::{Packing, count_scalars, for_each_leaf};
+use crate::error::{Error, Result};
+use crate::io::{Fit, Scalar};
+use crate::shader::{Binding, Layout};
+
+/// A number as WGSL or a person writes it: `7`, `-0x1f`, `2.5e3`, `true`.
+pub(super) fn parse_number(name: &str, text: &str) -> Result<Scalar> {
+    let text = text.trim();
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    let hexadecimal = digits.strip_prefix("0x");
+    let hexadecimal = hexadecimal.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+    let integer = match text {
+        "true" => Some(1),
+        "false" => Some(0),
+        _ => (hexadecimal.map(|value| sign * i128::from(value))).or(text.parse().ok()),
+    };
+    let number = integer.map(Scalar::Integer);
+    number
+        .or(text.parse().ok().map(Scalar::Real))
+        .ok_or_else(|| Error::invalid_argument(format!("`{name}`: `{text}` is not a number")))
+}
+
+/// A part of a uniform that has a name.
+struct Field<'a> {
+    offset: usize,
+    layout: &'a Layout,
+}
+
+impl<'a> Field<'a> {
+    fn member(&self, name: &str) -> Option<Self> {
+        let Layout::Struct(members) = self.layout else {
+            return None;
+        };
+        let member = members.iter().find(|member| member.name == name)?;
+        Some(Self {
+            offset: self.offset + member.offset as usize,
+            layout: &member.layout,
+        })
+    }
+}
+
+/// A uniform that is being filled in.
+pub(super) struct Uniform<'a> {
+    binding: &'a Binding,
+    bytes: Vec<u8>,
+    /// By byte, whether a scalar that starts there has been set.
+    is_set: Vec<bool>,
+}
+
+impl<'a> Uniform<'a> {
+    pub fn new(binding: &'a Binding) -> Self {
+        let size = binding.fixed_bytes as usize;
+        Self {
+            binding,
+            bytes: vec![0; size],
+            is_set: vec![false; size],
+        }
+    }
+
+    pub fn name(&self) -> &'a str {
+        &self.binding.name
+    }
+
+    pub fn is_untouched(&self) -> bool {
+        !self.is_set.contains(&true)
+    }
+
+    /// The part that `path` leads to from the uniform's name: `["scale"]` for `params.scale`.
+    fn field(&self, path: &[&str]) -> Option<Field<'a>> {
+        let whole = Field {
+            offset: 0,
+            layout: &self.binding.layout,
+        };
+        path.iter()
+            .try_fold(whole, |field, name| field.member(name))
+    }
+
+    pub fn has(&self, path: &[&str]) -> bool {
+        self.field(path).is_some()
+    }
+
+    /// Sets the part at `path` to a list of numbers. Floats are rounded; integers must fit.
+    pub fn set(&mut self, path: &[&str], text: &str) -> Result<()> {
+        let name = [&[self.name()], path].concat().join(".");
+        let packing = Packing::new(self.binding);
+        let field =
+            (self.field(path)).ok_or_else(|| packing.mismatch(format!("there is no `{name}`")))?;
+        let numbers = text.split(',').map(|number| parse_number(&name, number));
+        let numbers = numbers.collect::<Result<Vec<_>>>()?;
+        let (given, needed) = (numbers.len(), count_scalars(field.layout, 0));
+        if given != needed {
+            let problem = format!("`{name}` takes {needed} comma-separated values, not {given}");
+            return Err(packing.mismatch(problem));
+        }
+
+        let mut numbers = numbers.into_iter();
+        for_each_leaf(field.layout, field.offset, 0, &mut |leaf| {
+            let number = numbers.next().unwrap_or(Scalar::Integer(0));
+            let slot = &mut self.bytes[leaf.offset..][..leaf.dtype.size()];
+            if number.store(leaf.dtype, slot) > Fit::Rounded {
+                let problem = format!(
+                    "`{name}` is set to {number}, which {} cannot hold",
+                    leaf.dtype
+                );
+                return Err(packing.mismatch(problem));
+            }
+            match std::mem::replace(&mut self.is_set[leaf.offset], true) {
+                true => Err(packing.mismatch(format!("`{name}` is set twice"))),
+                false => Ok(()),
+            }
+        })
+    }
+
+    /// The uniform's bytes, once every part of it has been set.
+    pub fn finish(self) -> Result<Vec<u8>> {
+        match self.first_unset(self.name(), 0, &self.binding.layout) {
+            Some(name) => Err(Packing::new(self.binding).mismatch(format!("`{name}` is not set"))),
+            None => Ok(self.bytes),
+        }
+    }
+
+    fn first_unset(&self, name: &str, offset: usize, layout: &Layout) -> Option<String> {
+        match layout {
+            Layout::Struct(members) => members.iter().find_map(|member| {
+                let name = format!("{name}.{}", member.name);
+                self.first_unset(&name, offset + member.offset as usize, &member.layout)
+            }),
+            _ => (!self.is_set[offset]).then(|| name.to_owned()),
+        }
+    }
+}

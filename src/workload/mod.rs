@@ -1,0 +1,3 @@
+//! Work as data, which any device can run.
+
+pub(crate) mod launch;
