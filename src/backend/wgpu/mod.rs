@@ -485,3 +485,6 @@ impl Driver for WgpuDriver {
         self.bind_groups.clear();
     }
 }
+
+#[cfg(test)]
+mod tests;
