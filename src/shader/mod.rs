@@ -5,11 +5,14 @@
 
 mod diagnostic;
 mod interface;
+pub(crate) mod ir;
 mod layout;
 mod limits;
+mod lower;
 mod overrides;
 mod parse;
 mod passes;
+pub(crate) mod ptx;
 mod reflect;
 mod translate;
 mod twin;
@@ -21,6 +24,7 @@ use crate::error::Result;
 pub(crate) use interface::*;
 pub(crate) use layout::Layout;
 pub(crate) use limits::MAX_SOURCE_BYTES;
+pub(crate) use lower::lower;
 pub(crate) use parse::with_deep_stack;
 pub use translate::{Language, Translator};
 pub use twin::Twin;
@@ -125,5 +129,3 @@ pub(crate) struct Program {
     pub options: Options,
     pub interface: Arc<Interface>,
 }
-
-pub(crate) mod ptx;
