@@ -7,6 +7,7 @@ mod device;
 mod error;
 mod info;
 mod io;
+mod ops;
 mod shader;
 mod workload;
 
@@ -20,4 +21,5 @@ pub use device::{
 pub use error::{Error, ErrorKind, Result};
 pub use info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profile};
 pub use num_complex::Complex;
+pub use ops::fft::{Fft, FftBuilder, Norm, Real, RealFft};
 pub use shader::{Language, Translator, Twin};

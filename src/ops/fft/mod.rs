@@ -1,0 +1,357 @@
+//! Fourier transforms, as `numpy.fft` defines them.
+
+mod host;
+mod problem;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use num_complex::Complex;
+
+use self::problem::{Precision, Problem, Task};
+use crate::device::{Buffer, Device, Region, blame_caller};
+use crate::error::{Error, ErrorKind, Result};
+use crate::info::Feature;
+
+/// The precision of a transform: `f32` or `f64`.
+pub trait Real: bytemuck::Pod + Send + Sync + sealed::Sealed {}
+
+impl Real for f32 {}
+impl Real for f64 {}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for f32 {}
+    impl Sealed for f64 {}
+}
+
+/// Which direction of a transform of `n` points is scaled, as in NumPy.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Norm {
+    /// The inverse, by `1/n`.
+    #[default]
+    Backward,
+    /// Both, by `1/√n`.
+    Ortho,
+    /// The forward transform, by `1/n`.
+    Forward,
+}
+
+/// Describes a transform. [`Device::fft`] makes one.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct FftBuilder<T> {
+    device: Device,
+    shape: Vec<usize>,
+    batch: usize,
+    axes: Option<Vec<isize>>,
+    norm: Norm,
+    precision: PhantomData<T>,
+}
+
+/// A planned transform of complex arrays.
+///
+/// ```
+/// # use isogpu::{Complex, Device};
+/// # let gpu = Device::best()?;
+/// let fft = gpu.fft::<f32>(&[4]).batch(2).plan()?;
+/// let mut signal = gpu.upload(&[Complex::ONE; 8])?;
+/// fft.forward(&mut signal)?;
+/// let sums: Vec<f32> = signal.download()?.iter().map(|z| z.re).collect();
+/// assert_eq!(sums, [4.0, 0.0, 0.0, 0.0, 4.0, 0.0, 0.0, 0.0]);
+/// # Ok::<(), isogpu::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Fft<T> {
+    plan: Plan,
+    precision: PhantomData<T>,
+}
+
+/// A planned transform between real arrays and the halves of their spectra that determine them.
+///
+/// ```
+/// # use isogpu::{Complex, Device};
+/// # let gpu = Device::best()?;
+/// let fft = gpu.fft::<f32>(&[4]).plan_real()?;
+/// let mut spectrum = gpu.alloc(fft.spectrum_len())?;
+/// fft.forward(&gpu.upload(&[1.0, 2.0, 3.0, 4.0])?, &mut spectrum)?;
+/// assert_eq!(spectrum.download()?[1], Complex::new(-2.0, 2.0));
+/// # Ok::<(), isogpu::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct RealFft<T> {
+    plan: Plan,
+    precision: PhantomData<T>,
+}
+
+#[derive(Clone)]
+struct Plan {
+    device: Device,
+    problem: Problem,
+}
+
+impl Device {
+    /// Starts to plan a transform of arrays of `shape`, in row-major order, along all of their axes.
+    pub fn fft<T: Real>(&self, shape: &[usize]) -> FftBuilder<T> {
+        FftBuilder {
+            device: self.clone(),
+            shape: shape.to_vec(),
+            batch: 1,
+            axes: None,
+            norm: Norm::default(),
+            precision: PhantomData,
+        }
+    }
+}
+
+impl<T: Real> FftBuilder<T> {
+    /// Transforms this many arrays, which follow each other in one buffer.
+    pub fn batch(mut self, count: usize) -> Self {
+        self.batch = count;
+        self
+    }
+
+    /// Transforms only these axes of the shape. −1 is the last.
+    pub fn axes(mut self, axes: &[isize]) -> Self {
+        self.axes = Some(axes.to_vec());
+        self
+    }
+
+    /// Chooses the scaling. The default is [`Norm::Backward`].
+    pub fn norm(mut self, norm: Norm) -> Self {
+        self.norm = norm;
+        self
+    }
+
+    /// Plans a transform of complex arrays.
+    pub fn plan(self) -> Result<Fft<T>> {
+        Ok(Fft {
+            plan: self.prepare(Task::Forward)?,
+            precision: PhantomData,
+        })
+    }
+
+    /// Plans a transform of real arrays of this shape. The last of the axes, of `n` points, has
+    /// `n / 2 + 1` in the spectrum.
+    pub fn plan_real(self) -> Result<RealFft<T>> {
+        Ok(RealFft {
+            plan: self.prepare(Task::RealForward)?,
+            precision: PhantomData,
+        })
+    }
+
+    fn prepare(self, task: Task) -> Result<Plan> {
+        let precision = match size_of::<T>() {
+            4 => Precision::Single,
+            _ => Precision::Double,
+        };
+        let problem = Problem::new(
+            &self.shape,
+            self.batch,
+            self.axes.as_deref(),
+            self.norm,
+            precision,
+        )?;
+        if task == Task::RealForward && problem.axes.is_empty() {
+            return Err(Error::invalid_argument("a real transform needs an axis"));
+        }
+        if precision == Precision::Double && !self.device.info().has(Feature::F64) {
+            return Err(Error::missing_feature("a transform in f64", Feature::F64));
+        }
+        Ok(Plan {
+            device: self.device,
+            problem,
+        })
+    }
+}
+
+impl<T: Real> Fft<T> {
+    /// The elements in a buffer that this plan takes, the whole batch included.
+    pub fn len(&self) -> usize {
+        self.plan.problem.len()
+    }
+
+    /// Whether there is nothing to transform.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Queues the forward transform, with `exp(−2πijk/n)`, in place.
+    #[track_caller]
+    pub fn forward(&self, data: &mut Buffer<Complex<T>>) -> Result<()> {
+        self.run(Task::Forward, None, None, data)
+    }
+
+    /// Queues the inverse transform, in place.
+    #[track_caller]
+    pub fn inverse(&self, data: &mut Buffer<Complex<T>>) -> Result<()> {
+        self.run(Task::Inverse, None, None, data)
+    }
+
+    /// Queues the forward transform of `input`, which stays as it is.
+    #[track_caller]
+    pub fn forward_into(
+        &self,
+        input: &Buffer<Complex<T>>,
+        output: &mut Buffer<Complex<T>>,
+    ) -> Result<()> {
+        self.run(Task::Forward, Some(input), None, output)
+    }
+
+    /// Queues the inverse transform of `input`, which stays as it is.
+    #[track_caller]
+    pub fn inverse_into(
+        &self,
+        input: &Buffer<Complex<T>>,
+        output: &mut Buffer<Complex<T>>,
+    ) -> Result<()> {
+        self.run(Task::Inverse, Some(input), None, output)
+    }
+
+    /// Queues `inverse(forward(data) × spectrum)`, in place: a circular convolution. The norms cancel.
+    ///
+    /// `spectrum` has the plan's shape, and serves every array of the batch. Where a row fits in
+    /// workgroup memory, this is one kernel.
+    #[track_caller]
+    pub fn convolve(
+        &self,
+        data: &mut Buffer<Complex<T>>,
+        spectrum: &Buffer<Complex<T>>,
+    ) -> Result<()> {
+        self.run(Task::Convolve, None, Some(spectrum), data)
+    }
+
+    /// As [`convolve`](Self::convolve), of `input`, which stays as it is.
+    #[track_caller]
+    pub fn convolve_into(
+        &self,
+        input: &Buffer<Complex<T>>,
+        spectrum: &Buffer<Complex<T>>,
+        output: &mut Buffer<Complex<T>>,
+    ) -> Result<()> {
+        self.run(Task::Convolve, Some(input), Some(spectrum), output)
+    }
+
+    #[track_caller]
+    fn run(
+        &self,
+        task: Task,
+        input: Option<&Buffer<Complex<T>>>,
+        spectrum: Option<&Buffer<Complex<T>>>,
+        output: &Buffer<Complex<T>>,
+    ) -> Result<()> {
+        let plan = &self.plan;
+        let whole = |name, buffer| plan.accept(name, buffer, self.len());
+        let buffers = Buffers {
+            input: input.map(|input| whole("input", input)).transpose()?,
+            output: whole(if input.is_some() { "output" } else { "data" }, output)?,
+            spectrum: spectrum
+                .map(|spectrum| plan.accept("spectrum", spectrum, plan.problem.array_len()))
+                .transpose()?,
+        };
+        plan.run(task, buffers)
+    }
+}
+
+impl<T: Real> RealFft<T> {
+    /// The elements in a real buffer that this plan takes, the whole batch included.
+    pub fn real_len(&self) -> usize {
+        self.plan.problem.len()
+    }
+
+    /// The elements in a complex buffer that this plan takes, the whole batch included.
+    pub fn spectrum_len(&self) -> usize {
+        self.plan.problem.halved().len()
+    }
+
+    /// The shape of one spectrum of the batch.
+    pub fn spectrum_shape(&self) -> Vec<usize> {
+        self.plan.problem.halved().shape[1..].to_vec()
+    }
+
+    /// Queues the forward transform, as `numpy.fft.rfftn`.
+    #[track_caller]
+    pub fn forward(&self, input: &Buffer<T>, output: &mut Buffer<Complex<T>>) -> Result<()> {
+        let buffers = Buffers {
+            input: Some(self.plan.accept("input", input, self.real_len())?),
+            output: self.plan.accept("output", output, self.spectrum_len())?,
+            spectrum: None,
+        };
+        self.plan.run(Task::RealForward, buffers)
+    }
+
+    /// Queues the inverse transform, as `numpy.fft.irfftn`. `input` stays as it is.
+    ///
+    /// Imaginary parts that a real array's spectrum cannot have are ignored.
+    #[track_caller]
+    pub fn inverse(&self, input: &Buffer<Complex<T>>, output: &mut Buffer<T>) -> Result<()> {
+        let buffers = Buffers {
+            input: Some(self.plan.accept("input", input, self.spectrum_len())?),
+            output: self.plan.accept("output", output, self.real_len())?,
+            spectrum: None,
+        };
+        self.plan.run(Task::RealInverse, buffers)
+    }
+}
+
+/// The caller's memory. Without an input, the transform is in place.
+struct Buffers<'a> {
+    input: Option<&'a Region>,
+    output: &'a Region,
+    spectrum: Option<&'a Region>,
+}
+
+impl Plan {
+    fn accept<'a, E>(&self, name: &str, buffer: &'a Buffer<E>, len: usize) -> Result<&'a Region> {
+        self.device.owns(buffer.region())?;
+        if buffer.len() == len {
+            return Ok(buffer.region());
+        }
+        let (given, problem) = (buffer.len(), &self.problem);
+        let message =
+            format!("the {name} has {given} elements, and the plan ({problem}) takes {len}");
+        Err(Error::invalid_argument(message)
+            .with("given", given)
+            .with("required", len))
+    }
+
+    #[track_caller]
+    fn run(&self, task: Task, buffers: Buffers<'_>) -> Result<()> {
+        let _blame = blame_caller();
+        if self.problem.len() == 0 {
+            // Reports a lost device, as every other call does.
+            return buffers.output.zero();
+        }
+        if !self.device.runs_on_host() {
+            let message = "transforms run only on the CPU backend";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        host::run(&self.device, &self.problem, task, &buffers)
+    }
+}
+
+impl<T> fmt::Debug for Fft<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Fft({} on {})",
+            self.plan.problem,
+            self.plan.device.info().id
+        )
+    }
+}
+
+impl<T> fmt::Debug for RealFft<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "RealFft({} on {})",
+            self.plan.problem,
+            self.plan.device.info().id
+        )
+    }
+}

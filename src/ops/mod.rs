@@ -1,0 +1,3 @@
+//! The built-in operations.
+
+pub(crate) mod fft;
