@@ -7,6 +7,8 @@ mod npy;
 mod scalar;
 mod staged;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::fs::File;

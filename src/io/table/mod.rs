@@ -3,6 +3,8 @@
 mod layout;
 mod number;
 mod rows;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, Write};
 
