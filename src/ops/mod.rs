@@ -1,3 +1,4 @@
 //! The built-in operations.
 
 pub(crate) mod fft;
+pub(crate) mod sort;

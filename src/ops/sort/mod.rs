@@ -1,0 +1,191 @@
+//! Stable sorts of keys, pairs and rows.
+
+mod cpu;
+mod key;
+mod run;
+
+use bytemuck::Pod;
+
+use crate::device::{Buffer, Device, Region, blame_caller};
+use crate::error::{Error, Result};
+
+use key::Format;
+pub use key::Number;
+
+/// A sort with other than the default settings. [`Device::sorter`] makes one.
+///
+/// Every sort is stable, and equals `numpy.sort(kind="stable")` bit for bit: −0 equals +0, every NaN is
+/// greatest and equal to every other, and each key keeps its bits. After a refusal or a failed
+/// allocation the input is as it was.
+///
+/// ```
+/// # let gpu = isogpu::Device::best()?;
+/// let mut rows = gpu.upload(&[1.5f32, -2.0, 7.0, 0.0, 9.0, 3.0])?;
+/// let sorter = gpu.sorter().descending(true).row_len(3);
+/// assert_eq!(sorter.argsort(&rows)?.download()?, [2, 0, 1, 1, 2, 0]);
+/// sorter.sort(&mut rows)?;
+/// assert_eq!(rows.download()?, [7.0, 1.5, -2.0, 9.0, 3.0, 0.0]);
+/// # Ok::<(), isogpu::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Sorter<'a> {
+    device: &'a Device,
+    descending: bool,
+    row_len: Option<usize>,
+}
+
+impl Device {
+    /// Sorts `keys` in ascending order. [`Sorter`] defines the order, and has the other settings.
+    #[track_caller]
+    pub fn sort<K: Number>(&self, keys: &mut Buffer<K>) -> Result<()> {
+        self.sorter().sort(keys)
+    }
+
+    /// Sorts `keys` in ascending order, and moves each value, of 4 or 8 bytes, with its key.
+    ///
+    /// ```
+    /// # let gpu = isogpu::Device::best()?;
+    /// let mut keys = gpu.upload(&[3u32, 1, 2])?;
+    /// let mut values = gpu.upload(&[30u32, 10, 20])?;
+    /// gpu.sort_pairs(&mut keys, &mut values)?;
+    /// assert_eq!(values.download()?, [10, 20, 30]);
+    /// # Ok::<(), isogpu::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sort_pairs<K: Number, V: Pod>(
+        &self,
+        keys: &mut Buffer<K>,
+        values: &mut Buffer<V>,
+    ) -> Result<()> {
+        self.sorter().sort_pairs(keys, values)
+    }
+
+    /// The indices that would sort `keys` in ascending order.
+    #[track_caller]
+    pub fn argsort<K: Number>(&self, keys: &Buffer<K>) -> Result<Buffer<u32>> {
+        self.sorter().argsort(keys)
+    }
+
+    /// Starts to describe a sort that is descending, of many rows, or of a slice on the host.
+    pub fn sorter(&self) -> Sorter<'_> {
+        Sorter {
+            device: self,
+            descending: false,
+            row_len: None,
+        }
+    }
+}
+
+impl Sorter<'_> {
+    /// Puts the greatest key first. Equal keys still keep their order.
+    pub fn descending(mut self, descending: bool) -> Self {
+        self.descending = descending;
+        self
+    }
+
+    /// Sorts each row of `len` consecutive keys on its own.
+    pub fn row_len(mut self, len: usize) -> Self {
+        self.row_len = Some(len);
+        self
+    }
+
+    /// Sorts `keys`.
+    #[track_caller]
+    pub fn sort<K: Number>(&self, keys: &mut Buffer<K>) -> Result<()> {
+        let _blame = blame_caller();
+        self.sort_regions(self.format::<K>(0), keys.region(), None)
+    }
+
+    /// Sorts `keys`, and moves each value, of 4 or 8 bytes, with its key.
+    #[track_caller]
+    pub fn sort_pairs<K: Number, V: Pod>(
+        &self,
+        keys: &mut Buffer<K>,
+        values: &mut Buffer<V>,
+    ) -> Result<()> {
+        let _blame = blame_caller();
+        let format = self.pair_format::<K, V>(keys.len(), values.len())?;
+        self.sort_regions(format, keys.region(), Some(values.region()))
+    }
+
+    /// The indices that would sort `keys`, counted from the start of each row.
+    #[track_caller]
+    pub fn argsort<K: Number>(&self, keys: &Buffer<K>) -> Result<Buffer<u32>> {
+        let _blame = blame_caller();
+        let gpu = self.device;
+        gpu.owns(keys.region())?;
+        let row_len = self.checked_row_len(keys.len())? as u64;
+        if row_len > u32::MAX.into() {
+            let what = "an argsort with 32-bit indices";
+            return Err(Error::over_limit(what, row_len, u32::MAX.into(), "keys"));
+        }
+        let indices = gpu.scratch(keys.len() as u64 * 4)?;
+        let copy = gpu.scratch(keys.region().bytes())?;
+        copy.copy_from(keys.region())?;
+        run::number_rows(gpu, &indices, row_len as u32)?;
+        self.sort_regions(self.format::<K>(4), &copy, Some(&indices))?;
+        Ok(Buffer::from_region(indices))
+    }
+
+    fn format<K: Number>(&self, value_bytes: u32) -> Format {
+        Format {
+            kind: K::KIND,
+            descending: self.descending,
+            key_bytes: size_of::<K>() as u32,
+            value_bytes,
+        }
+    }
+
+    fn pair_format<K: Number, V>(&self, keys: usize, values: usize) -> Result<Format> {
+        let size = size_of::<V>();
+        if size != 4 && size != 8 {
+            let message = format!("a sort's values must have 4 or 8 bytes each, not {size}");
+            return Err(Error::invalid_argument(message).with("given", size));
+        }
+        if keys != values {
+            let message = format!("a sort needs a value for each of {keys} keys, not {values}");
+            return Err(Error::invalid_argument(message)
+                .with("keys", keys)
+                .with("values", values));
+        }
+        Ok(self.format::<K>(size as u32))
+    }
+
+    fn checked_row_len(&self, len: usize) -> Result<usize> {
+        match self.row_len.unwrap_or(len) {
+            row_len if len.is_multiple_of(row_len) => Ok(row_len),
+            row_len => {
+                let message = format!("{len} keys are not whole rows of {row_len}");
+                Err(Error::invalid_argument(message)
+                    .with("length", len)
+                    .with("row", row_len))
+            }
+        }
+    }
+
+    fn sort_regions(&self, format: Format, keys: &Region, values: Option<&Region>) -> Result<()> {
+        let gpu = self.device;
+        gpu.owns(keys)?;
+        if let Some(values) = values {
+            gpu.owns(values)?;
+            if values.overlaps(keys) {
+                let message = "a sort's keys and values share memory";
+                return Err(Error::invalid_argument(message));
+            }
+        }
+        let len = keys.bytes() / u64::from(format.key_bytes);
+        let row_len = self.checked_row_len(len as usize)? as u64;
+        run::sort(gpu, format, row_len, keys, values)
+    }
+}
+
+impl std::fmt::Debug for Sorter<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Sorter")
+            .field("device", self.device)
+            .field("descending", &self.descending)
+            .field("row_len", &self.row_len)
+            .finish_non_exhaustive()
+    }
+}
