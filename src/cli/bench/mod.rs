@@ -1,5 +1,6 @@
 //! `isogpu bench`: times the public API, and verifies each result before it reports a time.
 
+mod kernels;
 mod measure;
 mod memory;
 
@@ -56,6 +57,7 @@ impl Row {
 fn all_rows() -> Vec<Row> {
     let mut rows = Vec::new();
     rows.extend(memory::rows());
+    rows.extend(kernels::rows());
     rows
 }
 

@@ -5,7 +5,9 @@
 //! operation goes under the guard, so barriers and subgroup operations stay where they were.
 
 use naga::common::wgsl::TypeContext;
-use naga::{AddressSpace, BinaryOperator, Expression, Scalar, ScalarKind, Statement, TypeInner, VectorSize};
+use naga::{
+    AddressSpace, BinaryOperator, Expression, Scalar, ScalarKind, Statement, TypeInner, VectorSize,
+};
 
 use super::Rewriter;
 use crate::shader::Role;
@@ -225,4 +227,3 @@ impl Rewriter<'_, '_> {
         }
     }
 }
-
