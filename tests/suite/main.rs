@@ -9,3 +9,4 @@ mod kernel_source;
 mod launches;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod mock_cuda;
+mod random_kernels;

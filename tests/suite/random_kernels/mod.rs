@@ -1,0 +1,177 @@
+//! Seeded random kernels, run on the CPU and on every other device.
+//!
+//! `ISOGPU_TEST_SEEDS=1000..6000` picks other kernels than the usual ones.
+
+mod expressions;
+mod generator;
+mod statements;
+mod types;
+
+use std::ops::Range;
+
+use isogpu::{Backend, Device, Feature, Result};
+use rayon::prelude::*;
+
+use crate::common::{announce, device_ids, skip};
+use generator::{Dialect, MAX_CELL_BYTES, THREADS};
+use types::Scalar;
+
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    std::env::var("ISOGPU_TEST_SEEDS").map_or(usual, |text| {
+        let (start, end) = text.split_once("..").expect("a range, such as 0..100");
+        start.parse().unwrap()..end.parse().unwrap()
+    })
+}
+
+/// All that both `gpu` and `cpu` can run.
+fn common_dialect(gpu: &Device, cpu: &Device) -> Dialect {
+    let info = gpu.info();
+    let optional = [
+        (Feature::Int64, Scalar::I64),
+        (Feature::Int64, Scalar::U64),
+        (Feature::F16, Scalar::F16),
+        (Feature::F64, Scalar::F64),
+    ];
+    let optional = optional
+        .into_iter()
+        .filter(|it| info.has(it.0))
+        .map(|it| it.1);
+    Dialect {
+        scalars: [Scalar::I32, Scalar::U32, Scalar::F32]
+            .into_iter()
+            .chain(optional)
+            .collect(),
+        strict_float: info.has(Feature::StrictFloat),
+        subgroups: gpu.limits().subgroup_size == cpu.limits().subgroup_size,
+        wild_indices: false,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Policy {
+    Report,
+    Ignore,
+    Unchecked,
+}
+
+struct Case {
+    source: String,
+    policy: Policy,
+    strict_float: bool,
+}
+
+struct Results {
+    hashes: Vec<u32>,
+    cells: Vec<u8>,
+    totals: Vec<u32>,
+}
+
+impl Case {
+    fn new(seed: u64, dialect: &Dialect) -> Self {
+        let policy = [Policy::Report, Policy::Ignore, Policy::Unchecked][(seed % 3) as usize];
+        let dialect = Dialect {
+            wild_indices: policy == Policy::Ignore,
+            ..dialect.clone()
+        };
+        Self {
+            source: generator::kernel(seed, &dialect),
+            policy,
+            strict_float: dialect.strict_float,
+        }
+    }
+
+    fn run(&self, gpu: &Device) -> Result<Results> {
+        let builder = gpu
+            .kernel_builder(&self.source)
+            .strict_float(self.strict_float);
+        let builder = match self.policy {
+            Policy::Report => builder,
+            Policy::Ignore => builder.ignore_out_of_bounds(),
+            // SAFETY: without `wild_indices` the generator keeps every index in bounds.
+            Policy::Unchecked => unsafe { builder.unchecked() },
+        };
+        let (mut hashes, mut totals) = (gpu.alloc(THREADS as usize)?, gpu.alloc(3)?);
+        let mut cells = gpu.alloc((THREADS * MAX_CELL_BYTES) as usize)?;
+        (builder.build()?.call())
+            .bind_mut("hashes", &mut hashes)
+            .bind_mut("cells", &mut cells)
+            .bind_mut("totals", &mut totals)
+            .threads(THREADS)
+            .launch()?;
+        Ok(Results {
+            hashes: hashes.download()?,
+            cells: cells.download()?,
+            totals: totals.download()?,
+        })
+    }
+
+    /// How the two devices disagree, if they do.
+    fn difference(&self, ids: [isogpu::DeviceId; 2]) -> Option<String> {
+        let [ours, theirs] = ids.map(|id| self.run(&Device::builder().device(id).open()?));
+        let (ours, theirs) = match (ours, theirs) {
+            (Ok(ours), Ok(theirs)) => (ours, theirs),
+            (ours, theirs) => return Some(format!("{:?}", [ours.err(), theirs.err()])),
+        };
+        // Outside strict mode a zero may have either sign.
+        let is_sign = |a: u8, b: u8| !self.strict_float && a ^ b == 0x80 && a & b == 0;
+        let mut hashes = ours.hashes.iter().zip(&theirs.hashes);
+        let mut cells = ours.cells.iter().zip(&theirs.cells);
+        (hashes
+            .position(|(a, b)| a != b)
+            .map(|at| format!("the hash of thread {at}")))
+        .or(cells
+            .position(|(&a, &b)| a != b && !is_sign(a, b))
+            .map(|at| format!("byte {at} of `cells`")))
+        .or((ours.totals != theirs.totals).then(|| "`totals`".to_owned()))
+    }
+}
+
+/// Runs `check` on each seed, and fails with all that it finds.
+fn each_seed(seeds: Range<u64>, check: impl Fn(u64) -> Option<(String, String)> + Sync) {
+    let findings: Vec<_> = seeds
+        .into_par_iter()
+        .filter_map(|seed| Some((seed, check(seed)?)))
+        .collect();
+    if findings.is_empty() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap().keep();
+    for (seed, (finding, source)) in &findings {
+        eprintln!("seed {seed}: {finding}");
+        std::fs::write(folder.join(format!("{seed}.wgsl")), source).unwrap();
+    }
+    panic!(
+        "{} kernels failed; they are in {}",
+        findings.len(),
+        folder.display()
+    );
+}
+
+/// CUDA is held to the CPU's bits in strict mode, on any float arithmetic.
+#[test]
+fn every_device_agrees_with_the_cpu() {
+    let cpu = Device::open("cpu").unwrap();
+    let mut others = device_ids()
+        .iter()
+        .filter(|id| id.backend() != Backend::Cpu)
+        .peekable();
+    if others.peek().is_none() {
+        return skip("there is only the CPU");
+    }
+    for &id in others {
+        // It stays open, so that the driver starts once.
+        let gpu = Device::builder().device(id).open().unwrap();
+        let (dialect, seeds) = (common_dialect(&gpu, &cpu), seeds(0..200));
+        each_seed(seeds.clone(), |seed| {
+            let case = Case::new(seed, &dialect);
+            let difference = case.difference([cpu.info().id, id])?;
+            Some((
+                format!("{id}, under {:?}: {difference}", case.policy),
+                case.source,
+            ))
+        });
+        announce(format_args!(
+            "{id} agrees with the CPU on the random kernels {seeds:?}"
+        ));
+    }
+}
