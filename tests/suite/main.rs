@@ -2,6 +2,8 @@
 
 mod bounds;
 mod buffers;
+#[cfg(feature = "cli")]
+mod command_line;
 mod common;
 mod devices;
 mod faults;
