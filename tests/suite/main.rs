@@ -12,3 +12,8 @@ mod launches;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod mock_cuda;
 mod random_kernels;
+#[cfg(feature = "cli")]
+mod run_command;
+#[cfg(feature = "cli")]
+mod translate_command;
+mod twins;

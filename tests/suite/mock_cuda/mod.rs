@@ -2,10 +2,11 @@
 
 use std::process::Command;
 
-use isogpu::{Device, ErrorKind, Kernel, Result};
+use isogpu::{Device, ErrorKind, Kernel, Result, Twin};
 
 use crate::common::{self, in_child_process};
 use crate::faults::{STORE, allocation_loop};
+use crate::twins;
 
 fn with_mock(mode: &str, body: impl FnOnce()) {
     let folder = tempfile::tempdir().unwrap();
@@ -27,6 +28,7 @@ fn with_mock(mode: &str, body: impl FnOnce()) {
         assert!(status.success());
         child
             .env("LD_LIBRARY_PATH", folder.path())
+            .env("ISOGPU_NVRTC", folder.path().join("absent"))
             .env("MOCK_CUDA", mode);
         true
     };
@@ -165,5 +167,67 @@ fn a_driver_that_lacks_a_symbol_is_skipped() {
 fn a_driver_that_does_not_start_is_skipped() {
     with_mock("no-gpu", || {
         cuda_is_skipped_because("did not start (CUDA error 100)")
+    });
+}
+
+#[test]
+fn a_twin_whose_parameters_do_not_match_is_refused_before_the_driver_sees_it() {
+    with_mock("well", || {
+        let gpu = Device::open("cuda").unwrap();
+        let run = |twin| twins::run(&gpu, twin);
+        let with_parameters = |list| Twin::ptx(twins::PTX.replace(".param .u32 factor", list));
+        run(with_parameters(".param .u32 factor")).unwrap();
+        run(with_parameters(
+            ".param .u32 length, .param .align 4 .b8 factor[4]",
+        ))
+        .unwrap();
+        for list in [
+            "",
+            ".param .u64 factor",
+            ".param .u64 length, .param .u32 factor",
+        ] {
+            let error = run(with_parameters(list)).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidKernel);
+            let expected = "a pointer to `data`, the 32-bit length of `data`, `factor` by value";
+            assert!(error.message().contains(expected), "{error}");
+        }
+        let error = run(Twin::ptx(twins::PTX).entry("sum")).unwrap_err();
+        assert!(error.message().contains("its kernels are `add`"), "{error}");
+    });
+}
+
+#[test]
+fn a_twin_in_cuda_c_says_that_it_needs_nvrtc() {
+    with_mock("well", || {
+        let error =
+            twins::run(&Device::open("cuda").unwrap(), Twin::cuda_c(twins::CUDA_C)).unwrap_err();
+        assert_eq!(
+            (error.kind(), error.text("feature")),
+            (ErrorKind::MissingFeature, Some("nvrtc"))
+        );
+        assert!(error.message().contains("ISOGPU_NVRTC"), "{error}");
+    });
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_command_says_that_it_fell_back_unless_its_device_was_named() {
+    with_mock("rejects-ptx", || {
+        let folder = crate::run_command::Folder::with_kernel(STORE);
+        let line = "run k.wgsl --threads 1 --set index=0 --out data=out.npy";
+        let named = folder.json(&format!("{line} --device cuda"));
+        assert_eq!(
+            (named.status, named.json["error"]["kind"].as_str()),
+            (1, Some("kernel-rejected"))
+        );
+
+        let outcome = folder.json(line).succeeds();
+        let going_on = format!("going on with {}", outcome.json["device"].as_str().unwrap());
+        let remarks = outcome.remarks;
+        assert!(
+            remarks.contains("cuda:0 failed") && remarks.contains(&going_on),
+            "{remarks}"
+        );
+        assert_ne!(folder.load::<u32>("out.npy").1, [0]);
     });
 }
