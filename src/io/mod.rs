@@ -71,6 +71,11 @@ impl Format {
     }
 }
 
+/// Whether the extension names a text table.
+pub(crate) fn names_table(path: &Path) -> bool {
+    matches!(Format::of(path), Some(Format::Table { .. }))
+}
+
 /// Reads a `.npy` file, a text table or raw bytes. Errors and notices name the file.
 pub(crate) fn read_array(path: &Path, options: &ReadOptions) -> Result<Loaded> {
     let mut notices = Vec::new();

@@ -64,6 +64,11 @@ impl Folder {
         (file.shape().to_vec(), file.into_vec().unwrap())
     }
 
+    #[track_caller]
+    pub fn assert_output<T: npyz::Deserialize + PartialEq + std::fmt::Debug>(&self, values: &[T]) {
+        assert_eq!(self.load::<T>("out.npy").1, values);
+    }
+
     pub fn command(&self, line: &str) -> std::process::Command {
         let mut command = isogpu();
         command
@@ -136,7 +141,7 @@ fn an_input_converts_without_loss_or_is_refused() {
     );
     floats.save("in.npy", &[2], &[0.5f64, f64::INFINITY]);
     floats.run(FILTER).succeeds();
-    assert_eq!(floats.load("out.npy").1, [1f32, f32::INFINITY]);
+    floats.assert_output(&[1f32, f32::INFINITY]);
 
     floats.save("in.npy", &[2], &[0.5f64, 0.1]);
     floats.run(FILTER).is_refused("invalid-binding", "0.1");
@@ -150,7 +155,7 @@ fn an_input_converts_without_loss_or_is_refused() {
     let words = over_elements("u32", "", "data[i] += 1u;");
     words.save("in.npy", &[2], &[1f32, 255.0]);
     words.run(FILTER).succeeds();
-    assert_eq!(words.load("out.npy").1, [2u32, 256]);
+    words.assert_output(&[2u32, 256]);
     words.save("in.npy", &[1], &[-1i32]);
     words.run(FILTER).is_refused("invalid-binding", "-1");
     words.save("in.npy", &[1], &[1.5f32]);
@@ -237,10 +242,14 @@ fn a_tables_decimals_round_to_the_floats_of_a_struct() {
     folder
         .run("--threads 2 --in data=in.csv --out data=out.npy")
         .succeeds();
-    assert_eq!(
-        folder.load("out.npy").1,
-        [2.0, f64::from(0.1f32), 3.0, f64::from(0.7f32)]
-    );
+    folder.assert_output(&[2.0, f64::from(0.1f32), 3.0, f64::from(0.7f32)]);
+
+    folder.write("in.csv", "key,weight\n1,16777217\n2,0.5\n");
+    folder
+        .run("--threads 2 --in data=in.csv --out data=out.npy")
+        .is_refused("invalid-binding", "16777217");
+    folder.write("in.bin", [0; 16]);
+    assert_eq!(folder.run("--threads 2 --in data=in.bin").status, 2);
 }
 
 #[test]
@@ -314,7 +323,7 @@ fn settings_fill_uniforms_their_members_and_overrides() {
         folder
             .run(&format!("--threads 3 --out data=out.npy {settings}"))
             .succeeds();
-        assert_eq!(folder.load("out.npy").1, expected);
+        folder.assert_output(&expected);
     }
 }
 
@@ -398,7 +407,7 @@ fn an_access_out_of_bounds_exits_with_1_and_writes_no_file() {
         folder
             .json(&format!("{line} --ignore-out-of-bounds"))
             .succeeds();
-        assert_eq!(folder.load("out.npy").1, [1u32, 7]);
+        folder.assert_output(&[1u32, 7]);
         std::fs::remove_file(folder.path("out.npy")).unwrap();
     });
 }
@@ -449,7 +458,7 @@ fn a_kernel_saved_on_windows_runs_and_keeps_its_line_numbers() {
     ] {
         let folder = Folder::with_kernel(bytes);
         folder.run("--threads 2 --out data=out.npy").succeeds();
-        assert_eq!(folder.load("out.npy").1, [0u32, 7]);
+        folder.assert_output(&[0u32, 7]);
         assert_eq!(
             folder.run("--threads 1 --out data=out.npy").json["error"]["line"],
             4

@@ -117,11 +117,19 @@ impl PreparedKernel {
 
     /// Reads the file for the binding `name`. A table or raw bytes are taken to be of its type.
     pub fn read_input(&self, name: &str, path: &Path, options: ReadOptions) -> Result<Loaded> {
+        let binding = self.find(name)?;
+        let is_table = io::names_table(path);
+        // Raw bytes have one type, which a struct of several does not tell.
+        let typed = binding.filter(|it| is_table || it.scalar.is_some());
         let options = ReadOptions {
-            default_dtype: self.find(name)?.map(|it| Packing::new(it).dtype()),
+            default_dtype: typed.map(|it| Packing::new(it).dtype()),
             ..options
         };
-        io::read_array(path, &options)
+        let mut loaded = io::read_array(path, &options)?;
+        if let Some(mixed) = binding.filter(|it| is_table && it.scalar.is_none()) {
+            Packing::new(mixed).round_decimals(&mut loaded.array)?;
+        }
+        Ok(loaded)
     }
 
     /// Fills every binding. `outputs` are read back after the launch, and `shapes` size what no input does.

@@ -215,6 +215,28 @@ impl<'a> Packing<'a> {
         self.binding.scalar.is_some() && scalars * self.dtype().size() == self.bytes(form)
     }
 
+    /// Rounds each decimal of a table to the float that it will fill, since few decimals are exactly one.
+    /// A whole number stays, so that [`Packing::pack`] refuses it if it would change.
+    pub fn round_decimals(&self, table: &mut Array) -> Result<()> {
+        /// Beyond this, a decimal such as `1e30` is whole only because it was read as an `f64`.
+        const LARGEST_WHOLE: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+        let form = self.form_of(table.dtype(), table.shape());
+        let Some(form) = form.ok().filter(|form| form.dtype == DType::F64) else {
+            return Ok(());
+        };
+        let mut slots = table.bytes_mut().chunks_exact_mut(size_of::<f64>());
+        for_each_leaf(&self.binding.layout, 0, form.elements, &mut |leaf| {
+            let slot = slots.next().unwrap_or_default();
+            let value: f64 = bytemuck::pod_read_unaligned(slot);
+            let narrow = &mut [0; 8][..leaf.dtype.size()];
+            let is_whole = value.fract() == 0.0 && value.abs() <= LARGEST_WHOLE;
+            if !is_whole && Scalar::Real(value).store(leaf.dtype, narrow) == Fit::Rounded {
+                Scalar::load(leaf.dtype, narrow).store(DType::F64, slot);
+            }
+            Ok(())
+        })
+    }
+
     /// The binding's contents for `array`, as the bytes of the array that comes back.
     pub fn pack(&self, array: Array) -> Result<(Array, Form)> {
         let dtype = match array.dtype().is_complex() && self.holds_pairs() {

@@ -106,7 +106,7 @@ export! {
     cuModuleLoadDataEx(module: *mut usize, text: *const c_char) {
         // SAFETY: PTX is a C string.
         let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
-        let version = text.lines().find_map(|line| line.strip_prefix(".version "));
+        let version = text.lines().find_map(|line| line.trim_start().strip_prefix(".version "));
         let is_too_new = version.is_none_or(|version| version.trim() > "6.5");
         if is_too_new || mode("rejects-ptx") { 218 } else { put(module, 1) + sticky() }
     }

@@ -4,16 +4,18 @@
 
 mod expressions;
 mod generator;
+mod mutation;
 mod statements;
 mod types;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use isogpu::{Backend, Device, Feature, Result};
+use isogpu::{Backend, Device, ErrorKind, Feature, Language, Result, Translator};
 use rayon::prelude::*;
 
 use crate::common::{announce, device_ids, skip};
-use generator::{Dialect, MAX_CELL_BYTES, THREADS};
+use generator::{Dialect, MAX_CELL_BYTES, Random, THREADS};
 use types::Scalar;
 
 fn seeds(usual: Range<u64>) -> Range<u64> {
@@ -174,4 +176,39 @@ fn every_device_agrees_with_the_cpu() {
             "{id} agrees with the CPU on the random kernels {seeds:?}"
         ));
     }
+}
+
+/// Nothing is launched, since a damaged loop may never end.
+#[test]
+fn a_damaged_kernel_is_translated_or_refused_but_never_breaks_the_compiler() {
+    let cpu = Device::open("cpu").unwrap();
+    let dialect = common_dialect(&cpu, &cpu);
+    let (seeds, valid) = (seeds(0..300), AtomicU64::new(0));
+    each_seed(seeds.clone(), |seed| {
+        let mut random = Random(seed);
+        let mut source = match random.one_in(3) {
+            true => Case::new(seed, &dialect).source,
+            false => random.pick(mutation::SPECIMENS).to_owned(),
+        };
+        // Damage that leaves the kernel valid stays, so that it adds up.
+        for _ in 0..5 {
+            let damaged = mutation::mutate(&source, &mut random);
+            let translator = Translator::new(&damaged).strict_float(random.one_in(2));
+            let built = (translator.to(Language::Ptx))
+                .and_then(|_| Device::open("cpu")?.kernel_builder(&damaged).build());
+            match built {
+                Err(error) if error.kind() == ErrorKind::Internal => {
+                    return Some((error.to_string(), damaged));
+                }
+                Err(_) => continue,
+                Ok(_) => source = damaged,
+            }
+            valid.fetch_add(1, Relaxed);
+        }
+        None
+    });
+    assert!(
+        valid.into_inner() > seeds.end - seeds.start,
+        "too few reached the lowering"
+    );
 }
