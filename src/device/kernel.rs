@@ -11,7 +11,7 @@ use crate::backend::{self, Code, KernelId};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceInfo, Feature};
 use crate::shader::{
-    BoundsPolicy, Options, Program, Role, Shader, SlotKind, Source, Twin, Variant,
+    BoundsPolicy, Language, Options, Program, Role, Shader, SlotKind, Source, Twin, Variant,
 };
 
 /// A compiled WGSL entry point, on one device. Clones are cheap.
@@ -205,6 +205,12 @@ impl Kernel {
     /// The threads along each dimension of a workgroup.
     pub fn workgroup_size(&self) -> [u32; 3] {
         self.0.shader.interface.workgroup_size
+    }
+
+    /// The kernel in `language`, for the tests to hand to that language's compiler.
+    #[doc(hidden)]
+    pub fn translate(&self, language: Language, compute_capability: u32) -> Result<Vec<u8>> {
+        self.0.shader.translate(language, compute_capability)
     }
 
     pub(crate) fn shader(&self) -> &Shader {

@@ -143,7 +143,14 @@ impl<'a> Translator<'a> {
             name: self.name.clone(),
             text: self.text.to_owned(),
         });
-        let program = Shader::parse(source, self.options.clone())?.program(Variant::default())?;
+        let shader = Shader::parse(source, self.options.clone())?;
+        shader.translate(language, self.compute_capability)
+    }
+}
+
+impl Shader {
+    pub(crate) fn translate(&self, language: Language, compute_capability: u32) -> Result<Vec<u8>> {
+        let program = self.program(Variant::default())?;
         if self.options.strict_float && language != Language::Ptx {
             let message = format!("{language} has no strict float mode");
             return Err(Error::new(ErrorKind::Unsupported, message));
@@ -151,7 +158,7 @@ impl<'a> Translator<'a> {
         with_deep_stack(|| {
             let written = match language {
                 Language::Ptx => {
-                    let ptx = ptx::translate(&program, self.compute_capability)?;
+                    let ptx = ptx::translate(&program, compute_capability)?;
                     Ok(ptx.text.into_bytes())
                 }
                 Language::Spirv => write_spirv(&program),
