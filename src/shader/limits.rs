@@ -14,6 +14,10 @@ const MAX_TYPE_DEPTH: u64 = 64;
 const MAX_CALL_DEPTH: u64 = 128;
 /// In expressions and statements.
 const MAX_INLINED_SIZE: u64 = 1 << 20;
+/// With vectors, matrices, structs and arrays split into scalars, as CUDA and the CPU need them.
+const MAX_SCALAR_OPERATIONS: u64 = 1 << 21;
+/// The scalars in all values that are made or copied whole.
+const MAX_SCALARS: u64 = 1 << 23;
 /// `var<private>` and the local variables of one chain of calls.
 const MAX_PRIVATE_BYTES: u64 = 256 << 10;
 /// Every device has a lower limit of its own. This one holds for translation too.
@@ -200,6 +204,19 @@ pub(super) fn check_entry_point(source: &Source, module: &Module) -> Result<()> 
         Some((what, found, limit)) => Err(source.over_limit(Span::UNDEFINED, what, found, limit)),
         None => Ok(()),
     }
+}
+
+/// Checks what the entry point has come to so far as scalar code.
+pub(super) fn check_lowered(source: &Source, operations: u64, scalars: u64) -> Result<()> {
+    let (what, found, limit) = if operations > MAX_SCALAR_OPERATIONS {
+        let what = "the number of scalar operations after inlining";
+        (what, operations, MAX_SCALAR_OPERATIONS)
+    } else if scalars > MAX_SCALARS {
+        ("the number of scalars in all values", scalars, MAX_SCALARS)
+    } else {
+        return Ok(());
+    };
+    Err(source.over_limit(Span::UNDEFINED, what, found, limit))
 }
 
 /// The size of all variables in `space`, each rounded up to 16 bytes as WebGPU counts them.

@@ -8,9 +8,13 @@
 //! a `Break` are together again at the end of that `If` or `Block`, which decides who takes part in a
 //! subgroup operation.
 
+mod evaluate;
 mod ops;
+mod tidy;
+mod visit;
 
 pub(crate) use ops::*;
+pub(crate) use visit::walk;
 
 /// An index into [`Kernel::registers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,6 +57,19 @@ impl Type {
             Self::U32 | Self::I32 | Self::F32 => Width::Bits32,
             Self::U64 | Self::I64 | Self::F64 => Width::Bits64,
         }
+    }
+
+    pub fn bits(self) -> u32 {
+        match self.width() {
+            Width::Bool => 1,
+            Width::Bits32 => 32,
+            Width::Bits64 => 64,
+        }
+    }
+
+    /// The constant with every bit set.
+    pub fn ones(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
     }
 
     pub fn is_float(self) -> bool {
@@ -103,12 +120,12 @@ pub(crate) enum Statement {
         result: Register,
         operation: Operation,
     },
-    /// Reads one to four neighbouring scalars. One of fewer than 4 bytes is extended with zeros.
+    /// Reads one, two or four neighbouring scalars. One of fewer than 4 bytes is extended with zeros.
     Load {
         results: Vec<Register>,
         access: Access,
     },
-    /// Writes the low bytes of one to four values, side by side.
+    /// Writes the low bytes of one, two or four values, side by side.
     Store {
         values: Vec<Operand>,
         access: Access,
@@ -147,15 +164,16 @@ pub(crate) enum Scope {
     Workgroup { workgroup: bool, storage: bool },
 }
 
-/// Where a load, store or atomic goes: `offset + Σ index × stride` bytes into `memory`, without wrapping.
+/// Where a load, store or atomic goes: `offset + Σ index × stride` bytes into `memory`. No memory has 4 GiB,
+/// so the sum may as well wrap at 32 bits.
 ///
-/// It is in bounds unless the kernel was built unchecked. It is aligned to its whole size, rounded up to a
-/// power of two, or to 16 bytes if that is less.
+/// It is in bounds unless the kernel was built unchecked. It is aligned to its whole size, which is at
+/// most 16 bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
     pub memory: Memory,
     pub indices: Vec<Index>,
-    pub offset: u64,
+    pub offset: u32,
     /// The size of each scalar: 1, 2, 4 or 8. Only 8 goes with 64-bit registers, and none with `Bool`.
     pub scalar_bytes: u8,
     /// In the source, counted from 1. Zero if there is none.
@@ -164,7 +182,7 @@ pub(crate) struct Access {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Index {
-    /// Read as a `U32`.
+    /// Read as an `I32`: in `a[i + 3]` the 3 goes into the offset, and `i` may be negative.
     pub register: Register,
     pub stride: u32,
 }

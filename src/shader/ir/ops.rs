@@ -7,7 +7,7 @@ use super::{Operand, Type};
 ///
 /// In a strict kernel, every NaN that is computed has all bits set but the sign (`0x7fff_ffff`; `0x7fff`
 /// from `ToHalf`). `Copy`, `Select`, `Negate` and `Abs` compute none: they only move bits. In other
-/// kernels any NaN will do, and a GPU's `F32` `Divide` and `Sqrt` may be off by 2 ulp.
+/// kernels any NaN will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Operation {
     Copy(Operand),

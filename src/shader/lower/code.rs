@@ -1,0 +1,283 @@
+//! Collects a kernel's statements, and remembers which values are already in a register.
+//!
+//! Every operand that it hands out is a constant or a register that is written once, so it keeps its
+//! value. Only a [`Cell`] changes, and reading one gives a copy.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use super::number::Number;
+use crate::shader::ir::{Label, Operand, Operation, Register, Statement, Type, Width};
+
+/// One scalar of a variable that lives in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Cell {
+    register: Register,
+    ty: Type,
+}
+
+/// It is shared, so that [`Number`]s can be combined with operators.
+#[derive(Default)]
+pub(super) struct Code {
+    pub strict: bool,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The statements of every list that is open, outermost first.
+    statements: Vec<Statement>,
+    /// How many statements there are in all.
+    size: usize,
+    /// Whether control never gets to the end of the innermost list.
+    unreachable: bool,
+    registers: Vec<Width>,
+    definitions: Vec<Option<Operation>>,
+    /// How many `Break`s name each label.
+    breaks: Vec<u32>,
+    /// The operations whose result is at hand here. A cell's value is that of a `Copy` of it.
+    known: FxHashMap<Operation, Operand>,
+    /// What each change to `known` replaced.
+    undo: Vec<(Operation, Option<Operand>)>,
+    /// The cells that have been written.
+    written: Vec<Register>,
+}
+
+/// A moment to which a [`State`] can go back.
+#[derive(Clone, Copy)]
+struct Mark {
+    statements: usize,
+    undo: usize,
+    written: usize,
+}
+
+fn value_of(cell: Register) -> Operation {
+    Operation::Copy(Operand::Register(cell))
+}
+
+impl State {
+    fn register(&mut self, ty: Type, definition: Option<Operation>) -> Register {
+        self.registers.push(ty.width());
+        self.definitions.push(definition);
+        Register(self.registers.len() as u32 - 1)
+    }
+
+    fn push(&mut self, statement: Statement) {
+        self.size += 1;
+        self.statements.push(statement);
+    }
+
+    fn set_known(&mut self, operation: Operation, value: Option<Operand>) {
+        let before = match value {
+            Some(value) => self.known.insert(operation, value),
+            None => self.known.remove(&operation),
+        };
+        if before != value {
+            self.undo.push((operation, before));
+        }
+    }
+
+    /// Takes out the statements since `mark`, and goes back to what was known there.
+    fn close(&mut self, mark: Mark) -> Vec<Statement> {
+        for (operation, before) in self.undo.drain(mark.undo..).rev() {
+            match before {
+                Some(value) => self.known.insert(operation, value),
+                None => self.known.remove(&operation),
+            };
+        }
+        self.unreachable = false;
+        self.statements.split_off(mark.statements)
+    }
+
+    /// Where paths meet, a cell that any of them wrote has no known value.
+    fn join(&mut self, mark: Mark) {
+        let mut written = self.written.split_off(mark.written);
+        written.sort_unstable();
+        written.dedup();
+        for &cell in &written {
+            self.set_known(value_of(cell), None);
+        }
+        self.written.append(&mut written);
+    }
+}
+
+impl Code {
+    pub fn new(strict: bool) -> Self {
+        let state = RefCell::default();
+        Self { strict, state }
+    }
+
+    /// The body, the registers, and the number of labels.
+    pub fn finish(&self) -> (Vec<Statement>, Vec<Width>, u32) {
+        let state = self.state.take();
+        (state.statements, state.registers, state.breaks.len() as u32)
+    }
+
+    pub fn size(&self) -> usize {
+        self.state.borrow().size
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        !self.state.borrow().unreachable
+    }
+
+    pub fn push(&self, statement: Statement) {
+        self.state.borrow_mut().push(statement);
+    }
+
+    /// A register for a statement's result, and its value.
+    pub fn result(&self, ty: Type) -> (Register, Number<'_>) {
+        let register = self.state.borrow_mut().register(ty, None);
+        (register, self.number(ty, Operand::Register(register)))
+    }
+
+    /// The result of `operation`, which is computed only if it is neither constant nor at hand.
+    pub fn compute(&self, ty: Type, operation: Operation) -> Number<'_> {
+        let mut state = self.state.borrow_mut();
+        let constant = operation.evaluate().map(Operand::Constant);
+        let known = constant.or_else(|| state.known.get(&operation).copied());
+        let operand = known.unwrap_or_else(|| {
+            let result = state.register(ty, Some(operation));
+            state.push(Statement::Assign { result, operation });
+            state.set_known(operation, Some(Operand::Register(result)));
+            Operand::Register(result)
+        });
+        self.number(ty, operand)
+    }
+
+    pub fn definition(&self, register: Register) -> Option<Operation> {
+        self.state.borrow().definitions[register.index()]
+    }
+
+    /// A cell that must be written before it is read.
+    pub fn cell(&self, ty: Type) -> Cell {
+        let register = self.state.borrow_mut().register(ty, None);
+        Cell { register, ty }
+    }
+
+    pub fn read(&self, cell: Cell) -> Number<'_> {
+        self.compute(cell.ty, value_of(cell.register))
+    }
+
+    pub fn write(&self, cell: Cell, value: Number) {
+        let mut state = self.state.borrow_mut();
+        if state.known.get(&value_of(cell.register)) == Some(&value.operand) {
+            return;
+        }
+        state.push(Statement::Assign {
+            result: cell.register,
+            operation: Operation::Copy(value.operand),
+        });
+        state.set_known(value_of(cell.register), Some(value.operand));
+        state.written.push(cell.register);
+    }
+
+    /// Stops assuming that `cell` has the value that it was last given.
+    pub fn forget(&self, cell: Cell) {
+        let mut state = self.state.borrow_mut();
+        state.set_known(value_of(cell.register), None);
+    }
+
+    fn mark(&self) -> Mark {
+        let state = self.state.borrow();
+        Mark {
+            statements: state.statements.len(),
+            undo: state.undo.len(),
+            written: state.written.len(),
+        }
+    }
+
+    /// An `If`. `arm` builds the statements for each value that `condition` can have.
+    pub fn branch<E>(
+        &self,
+        condition: Number,
+        mut arm: impl FnMut(bool) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if let Some(bits) = condition.constant() {
+            return arm(bits != 0);
+        }
+        let mark = self.mark();
+        let mut falls_through = false;
+        let mut build = |holds| {
+            arm(holds)?;
+            falls_through |= self.is_reachable();
+            Ok(self.state.borrow_mut().close(mark))
+        };
+        let statement = Statement::If {
+            condition: condition.operand,
+            accept: build(true)?,
+            reject: build(false)?,
+        };
+        let mut state = self.state.borrow_mut();
+        state.join(mark);
+        state.push(statement);
+        state.unreachable = !falls_through;
+        Ok(())
+    }
+
+    /// Runs the statements of `body` only where `condition` holds.
+    pub fn when(&self, condition: Number, mut body: impl FnMut()) {
+        let Ok(()) = self.branch(condition, |holds| {
+            if holds {
+                body();
+            }
+            Ok::<_, std::convert::Infallible>(())
+        });
+    }
+
+    /// A `Block`, or only its statements if none of them leaves it early.
+    pub fn block<E>(&self, body: impl FnOnce(Label) -> Result<(), E>) -> Result<(), E> {
+        let mark = self.mark();
+        let index = self.state.borrow().breaks.len();
+        self.state.borrow_mut().breaks.push(0);
+        let label = Label(index as u32);
+        body(label)?;
+
+        let mut state = self.state.borrow_mut();
+        if matches!(state.statements.last(), Some(Statement::Break(last)) if *last == label) {
+            state.statements.pop();
+            state.breaks[index] -= 1;
+            state.unreachable = false;
+        }
+        if state.breaks[index] > 0 {
+            let body = state.close(mark);
+            state.join(mark);
+            state.push(Statement::Block { label, body });
+        }
+        Ok(())
+    }
+
+    pub fn leave(&self, label: Label) {
+        let mut state = self.state.borrow_mut();
+        state.breaks[label.0 as usize] += 1;
+        state.push(Statement::Break(label));
+        state.unreachable = true;
+    }
+
+    /// A `Loop`. First [`forget`](Self::forget) every older cell that `body` writes.
+    pub fn repeat<E>(&self, body: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        let mark = self.mark();
+        body()?;
+        let mut state = self.state.borrow_mut();
+        let body = state.close(mark);
+        state.push(Statement::Loop(body));
+        state.unreachable = true;
+        Ok(())
+    }
+
+    /// Builds some statements to learn about them, and throws them away.
+    pub fn trial<T>(&self, build: impl FnOnce() -> T) -> T {
+        let (mark, size) = (self.mark(), self.size());
+        let learnt = build();
+        let mut state = self.state.borrow_mut();
+        crate::shader::ir::walk(&state.close(mark), &mut |statement| {
+            if let Statement::Break(label) = statement {
+                state.breaks[label.0 as usize] -= 1;
+            }
+        });
+        state.written.truncate(mark.written);
+        state.size = size;
+        learnt
+    }
+}

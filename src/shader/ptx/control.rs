@@ -1,0 +1,234 @@
+//! Control flow.
+//!
+//! A subgroup operation must name the lanes that take part, and the hardware promises nothing about
+//! which lanes run together. So around such operations the code keeps the active lanes in `%active`.
+//! There a `Break` does not jump straight to its block's end. It sets `%leaving`, and stops at the end of
+//! each statement on the way, where the lanes that entered vote on who goes on.
+
+use std::fmt::{self, Display};
+
+use super::{Printer, Term, emit};
+use crate::shader::ir::{Label, Operand, Scope, Statement, Width, walk};
+
+#[derive(Clone, Copy)]
+pub(super) struct Target(u32);
+
+impl Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "$L{}", self.0)
+    }
+}
+
+pub(super) fn is_subgroup_operation(statement: &Statement) -> bool {
+    match statement {
+        Statement::Barrier { scope, .. } => *scope == Scope::Subgroup,
+        other => matches!(other, Statement::Subgroup { .. }),
+    }
+}
+
+/// What a statement holds, at any depth.
+#[derive(Default)]
+struct Contents {
+    subgroup_operation: bool,
+    /// The blocks around it that it may leave.
+    exits: Vec<Label>,
+}
+
+impl Contents {
+    fn of(statement: &Statement) -> Self {
+        let (mut contents, mut own) = (Self::default(), rustc_hash::FxHashSet::default());
+        walk(std::slice::from_ref(statement), &mut |inner| match inner {
+            Statement::Block { label, .. } => _ = own.insert(*label),
+            Statement::Break(label) if !own.contains(label) => contents.exits.push(*label),
+            _ => contents.subgroup_operation |= is_subgroup_operation(inner),
+        });
+        contents
+    }
+}
+
+/// A statement in which `%active` is not kept, and whose breaks of `exits` go to its `end`.
+#[derive(Clone, Copy)]
+struct Detour<'a> {
+    exits: &'a [Label],
+    end: Target,
+}
+
+impl Printer<'_> {
+    pub(super) fn new_label(&mut self) -> Target {
+        self.label_count += 1;
+        Target(self.label_count - 1)
+    }
+
+    pub(super) fn place(&mut self, target: Target) {
+        self.line(format_args!("{target}:"));
+    }
+
+    pub(super) fn body(&mut self) {
+        if !self.has_subgroup_operations {
+            return self.plain_list(&self.kernel.body, None);
+        }
+        emit!(self, "mov.b32 %leaving, 0");
+        emit!(self, "mov.b32 %active, -1");
+        let (threads, rest) = (self.threads(), self.threads() % 32);
+        if rest > 0 {
+            let (index, is_short) = (self.local_index(), self.temporary(Width::Bool));
+            emit!(self, "setp.ge.u32 {is_short}, {index}, {}", threads - rest);
+            emit!(
+                self,
+                "@{is_short} mov.b32 %active, {:#x}",
+                (1u32 << rest) - 1
+            );
+        }
+        let end = self.new_label();
+        self.tracked_list(&self.kernel.body, end);
+        self.place(end);
+    }
+
+    fn plain_list(&mut self, body: &[Statement], detour: Option<Detour>) {
+        for statement in body {
+            self.plain(statement, detour);
+        }
+    }
+
+    fn plain(&mut self, statement: &Statement, detour: Option<Detour>) {
+        match statement {
+            Statement::Assign { result, operation } => self.assign(*result, *operation),
+            Statement::Load { results, access } => self.load(results, access),
+            Statement::Store { values, access } => self.store(values, access),
+            Statement::Atomic {
+                result,
+                op,
+                ty,
+                access,
+            } => self.atomic(*result, *op, *ty, access),
+            Statement::Subgroup { result, op } => self.subgroup(*result, *op),
+            Statement::Barrier { scope, .. } => match scope {
+                Scope::Subgroup => emit!(self, "bar.warp.sync %active"),
+                Scope::Workgroup { .. } => emit!(self, "bar.sync 0"),
+            },
+            Statement::If {
+                condition,
+                accept,
+                reject,
+            } => self.plain_if(*condition, accept, reject, detour),
+            Statement::Block { label, body } => {
+                self.plain_list(body, detour);
+                self.place(Target(label.0));
+            }
+            Statement::Loop(body) => {
+                let again = self.new_label();
+                self.place(again);
+                self.plain_list(body, detour);
+                emit!(self, "bra {again}");
+            }
+            Statement::Break(label) => match detour.filter(|it| it.exits.contains(label)) {
+                Some(detour) => self.start_leaving(*label, detour.end),
+                None => emit!(self, "bra {}", Target(label.0)),
+            },
+        }
+    }
+
+    fn plain_if(
+        &mut self,
+        condition: Operand,
+        accept: &[Statement],
+        reject: &[Statement],
+        detour: Option<Detour>,
+    ) {
+        let condition = self.in_register(condition, Width::Bool);
+        let (first, second, skips, enters) = match accept {
+            [] => (reject, accept, "", "!"),
+            _ => (accept, reject, "!", ""),
+        };
+        if let ([Statement::Break(label)], None) = (first, detour) {
+            emit!(self, "@{enters}{condition} bra {}", Target(label.0));
+            return self.plain_list(second, detour);
+        }
+        let otherwise = self.new_label();
+        emit!(self, "@{skips}{condition} bra {otherwise}");
+        self.plain_list(first, detour);
+        if second.is_empty() {
+            return self.place(otherwise);
+        }
+        let end = self.new_label();
+        emit!(self, "bra {end}");
+        self.place(otherwise);
+        self.plain_list(second, detour);
+        self.place(end);
+    }
+
+    fn start_leaving(&mut self, label: Label, first_stop: Target) {
+        emit!(self, "mov.b32 %leaving, {}", label.0 + 1);
+        emit!(self, "bra {first_stop}");
+    }
+
+    /// Prints `body` so that `%active` holds throughout. Lanes that leave it go to `stop`.
+    fn tracked_list(&mut self, body: &[Statement], stop: Target) {
+        for statement in body {
+            match statement {
+                Statement::Break(label) => self.start_leaving(*label, stop),
+                _ if statement.bodies().next().is_none() => self.plain(statement, None),
+                _ => self.tracked_compound(statement, stop),
+            }
+        }
+    }
+
+    fn tracked_compound(&mut self, statement: &Statement, stop: Target) {
+        let Contents {
+            subgroup_operation,
+            exits,
+        } = Contents::of(statement);
+        let end = self.new_label();
+        if subgroup_operation {
+            let entered = self.temporary(Width::Bits32);
+            emit!(self, "mov.b32 {entered}, %active");
+            self.tracked_inside(statement, entered, end);
+            emit!(self, "mov.b32 %active, {entered}");
+        } else {
+            self.plain(statement, Some(Detour { exits: &exits, end }));
+            self.place(end);
+        }
+        if !exits.is_empty() {
+            let stays = self.temporary(Width::Bool);
+            emit!(self, "setp.eq.u32 {stays}, %leaving, 0");
+            emit!(self, "vote.sync.ballot.b32 %active, {stays}, %active");
+            emit!(self, "@!{stays} bra {stop}");
+        }
+    }
+
+    /// Prints a statement that holds a subgroup operation, and places its `end`.
+    fn tracked_inside(&mut self, statement: &Statement, entered: Term, end: Target) {
+        match statement {
+            Statement::If {
+                condition,
+                accept,
+                reject,
+            } => {
+                let condition = self.in_register(*condition, Width::Bool);
+                let otherwise = self.new_label();
+                emit!(self, "vote.sync.ballot.b32 %active, {condition}, {entered}");
+                emit!(self, "@!{condition} bra {otherwise}");
+                self.tracked_list(accept, end);
+                emit!(self, "bra {end}");
+                self.place(otherwise);
+                emit!(self, "xor.b32 %active, %active, {entered}");
+                self.tracked_list(reject, end);
+                self.place(end);
+            }
+            Statement::Block { label, body } => {
+                self.tracked_list(body, end);
+                self.place(end);
+                let arrived = self.temporary(Width::Bool);
+                emit!(self, "setp.eq.u32 {arrived}, %leaving, {}", label.0 + 1);
+                emit!(self, "selp.b32 %leaving, 0, %leaving, {arrived}");
+            }
+            _ => {
+                let again = self.new_label();
+                self.place(again);
+                statement.bodies().for_each(|it| self.tracked_list(it, end));
+                emit!(self, "bra {again}");
+                self.place(end);
+            }
+        }
+    }
+}
