@@ -126,10 +126,9 @@ impl CpuDriver {
                 Argument::Address(_) => return Err(Error::internal("the CPU cannot run PTX")),
             });
         }
-        let (kernel, slots) = (&self.kernels[launch.kernel.0], Slots(slots));
         // SAFETY: each slot is a checked range of a block or one of `values`, all alive and ours alone
         // until this returns. `Device` binds only at offsets that are a multiple of the stride.
-        host::on_all_cores(move || unsafe { kernel.run(launch.workgroups, slots.as_slice()) })
+        unsafe { self.kernels[launch.kernel.0].run(launch.workgroups, &slots) }
     }
 
     fn call(&mut self, function: &HostFunction, written: &[Span], read: &[Span]) -> Result<()> {
@@ -146,17 +145,6 @@ impl CpuDriver {
             .map(|&span| unsafe { slice::from_raw_parts(self.start_of(span), span.bytes as usize) })
             .collect();
         host::on_all_cores(|| function(&mut written, &read))
-    }
-}
-
-struct Slots(Vec<Memory>);
-
-// SAFETY: the pointers go to plain bytes, which the launch has to itself on whichever thread it runs.
-unsafe impl Send for Slots {}
-
-impl Slots {
-    fn as_slice(&self) -> &[Memory] {
-        &self.0
     }
 }
 

@@ -1,0 +1,536 @@
+//! From the IR to steps over places.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap;
+
+use super::analysis::{Analysis, Item, ScopeKind};
+use super::arithmetic::{self, Function, Places};
+use super::machine::{Masked, Step};
+use super::memory::{self, Address, Transfer};
+use super::registers::{Layout, Place, Shape};
+use super::{Settings, subgroup};
+use crate::error::{Error, Result};
+use crate::shader::ir::{
+    Access, Atomic, Binary, Fusion, Input, Kernel, Lane, Memory, Operand, Operation, Register,
+    Statement, Subgroup, Type, Unary, Width,
+};
+
+/// Spare registers, by purpose. Those below this hold an instruction's flushed operands.
+const INTERMEDIATE: usize = 3;
+const BEFORE_MERGE: usize = 4;
+
+/// A kernel's steps, and what has to be in place before the first.
+pub(super) struct Code {
+    pub steps: Vec<Step>,
+    pub layout: Layout,
+    /// Keyed by the bits, and whether there are 64 of them.
+    pub constants: FxHashMap<(u64, bool), Place>,
+    pub inputs: FxHashMap<Input, Place>,
+    /// The variables, numbered as regions, and the size of the smallest scalar in each.
+    pub memories: Vec<(Memory, u32)>,
+    /// How many masks of waiting lanes the steps use.
+    pub masks: usize,
+}
+
+/// `watched` says which memory the sanitiser sees.
+pub(super) fn assemble(
+    kernel: &Kernel,
+    analysis: &Analysis,
+    lanes: usize,
+    settings: Settings,
+    watched: &dyn Fn(Memory) -> bool,
+) -> Result<Code> {
+    let mut assembler = Assembler {
+        kernel,
+        analysis,
+        settings,
+        watched,
+        code: Code {
+            steps: Vec::new(),
+            layout: Layout::new(lanes),
+            constants: FxHashMap::default(),
+            inputs: FxHashMap::default(),
+            memories: Vec::new(),
+            masks: 0,
+        },
+        places: vec![None; kernel.registers.len()],
+        spares: FxHashMap::default(),
+        regions: FxHashMap::default(),
+        position: 0,
+    };
+    assembler.place_registers()?;
+    assembler.body()?;
+    Ok(assembler.code)
+}
+
+struct Assembler<'a> {
+    kernel: &'a Kernel,
+    analysis: &'a Analysis<'a>,
+    settings: Settings,
+    watched: &'a dyn Fn(Memory) -> bool,
+    code: Code,
+    places: Vec<Option<Place>>,
+    spares: FxHashMap<(usize, Shape), Place>,
+    regions: FxHashMap<Memory, usize>,
+    /// Of the item in hand.
+    position: usize,
+}
+
+fn malformed(what: impl std::fmt::Debug) -> Error {
+    Error::internal(format!("the CPU cannot execute {what:?}"))
+}
+
+impl Assembler<'_> {
+    fn shape(&self, register: Register) -> Shape {
+        Shape {
+            varying: self.analysis.varying[register.index()],
+            wide: self.width(register) == Width::Bits64,
+        }
+    }
+
+    fn width(&self, register: Register) -> Width {
+        self.kernel.registers[register.index()]
+    }
+
+    /// Gives each register the place that was freed last, which is the likeliest to be in cache.
+    fn place_registers(&mut self) -> Result<()> {
+        let lives = &self.analysis.lives;
+        for &(item, _) in &self.analysis.items {
+            if let Item::Plain(&Statement::Assign { result, operation }) = item
+                && let Operation::Input(input) = operation
+                && lives[result.index()].is_some_and(|life| life.writes == 1)
+                && self.shape(result).varying == self.analysis.input_varies(input)
+            {
+                self.places[result.index()] = Some(self.input(input)?);
+            }
+        }
+
+        let unplaced = (0..lives.len()).filter(|&index| self.places[index].is_none());
+        let mut by_start: Vec<_> = unplaced
+            .filter_map(|index| Some((lives[index]?, Register(index as u32))))
+            .collect();
+        by_start.sort_by_key(|(life, _)| life.start);
+        let mut alive = BinaryHeap::<Reverse<(usize, Register)>>::new();
+        let mut free = FxHashMap::<Shape, Vec<Place>>::default();
+        for (life, register) in by_start {
+            while let Some(&Reverse((end, dead))) = alive.peek()
+                && end < life.start
+            {
+                alive.pop();
+                let place = self.places[dead.index()];
+                free.entry(self.shape(dead)).or_default().extend(place);
+            }
+            let shape = self.shape(register);
+            let place = match free.entry(shape).or_default().pop() {
+                Some(place) => place,
+                None => self.code.layout.add(shape)?,
+            };
+            self.places[register.index()] = Some(place);
+            alive.push(Reverse((life.end, register)));
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, operand: Operand, width: Width) -> Result<Place> {
+        let bits = match operand {
+            Operand::Register(register) => {
+                let place = self.places[register.index()].filter(|_| self.width(register) == width);
+                return place.ok_or_else(|| malformed((register, width)));
+            }
+            Operand::Constant(1) if width == Width::Bool => u32::MAX.into(),
+            Operand::Constant(bits) => bits,
+        };
+        let (varying, wide) = (false, width == Width::Bits64);
+        let Code {
+            layout, constants, ..
+        } = &mut self.code;
+        layout.find_or_add(constants, (bits, wide), Shape { varying, wide })
+    }
+
+    fn word(&mut self, word: u32) -> Result<Place> {
+        self.place(Operand::Constant(word.into()), Width::Bits32)
+    }
+
+    fn input(&mut self, input: Input) -> Result<Place> {
+        let (varying, wide) = (self.analysis.input_varies(input), false);
+        let Code { layout, inputs, .. } = &mut self.code;
+        layout.find_or_add(inputs, input, Shape { varying, wide })
+    }
+
+    fn spare(&mut self, purpose: usize, shape: Shape) -> Result<Place> {
+        let layout = &mut self.code.layout;
+        layout.find_or_add(&mut self.spares, (purpose, shape), shape)
+    }
+
+    /// Lays out the control flow. Until the end, a jump holds the number of the scope at whose close it lands.
+    fn body(&mut self) -> Result<()> {
+        let Analysis { items, scopes, .. } = self.analysis;
+        let mut landings = vec![0; scopes.len()];
+        let mut masks = vec![0; scopes.len()];
+        // The open scopes where lanes wait. With no lane left, control goes to the close of the last.
+        let mut divergent = Vec::new();
+        let mut position = 0;
+        while let Some(&(item, _)) = items.get(position) {
+            self.position = position;
+            position += 1;
+            let steps = &mut self.code.steps;
+            match item {
+                Item::Plain(statement) => self.statement(statement)?,
+                Item::Break(to) => steps.push(match scopes[to].divergent {
+                    true => Step::Leave {
+                        waiting: masks[to],
+                        if_none: divergent.last().copied().unwrap_or(0),
+                    },
+                    false => Step::Jump { to },
+                }),
+                Item::Open(scope) => {
+                    (landings[scope], masks[scope]) = (steps.len(), divergent.len());
+                    if scopes[scope].divergent {
+                        divergent.push(scope);
+                        self.code.masks = self.code.masks.max(divergent.len());
+                    }
+                    let ScopeKind::Accept {
+                        condition,
+                        has_reject,
+                    } = scopes[scope].kind
+                    else {
+                        continue;
+                    };
+                    let condition = self.place(condition, Width::Bool)?;
+                    self.code.steps.push(match items[position..] {
+                        _ if scopes[scope].divergent => Step::Split {
+                            condition,
+                            waiting: masks[scope],
+                            if_none: scope,
+                        },
+                        [(Item::Break(to), _), ..] if !has_reject && !scopes[to].divergent => {
+                            position += 1;
+                            let when = true;
+                            Step::JumpIf {
+                                condition,
+                                when,
+                                to,
+                            }
+                        }
+                        _ => Step::JumpIf {
+                            condition,
+                            when: false,
+                            to: scope,
+                        },
+                    });
+                }
+                Item::Close(scope) => {
+                    let (kind, waiting) = (scopes[scope].kind, masks[scope]);
+                    if let ScopeKind::Loop = kind {
+                        steps.extend(self.analysis.waits.then_some(Step::Pause));
+                        steps.push(Step::Jump { to: scope });
+                        continue;
+                    }
+                    let reject = match (kind, items.get(position)) {
+                        (ScopeKind::Accept { has_reject, .. }, Some(&(Item::Open(next), _))) => {
+                            has_reject.then_some(next)
+                        }
+                        _ => None,
+                    };
+                    if scopes[scope].divergent {
+                        landings[scope] = steps.len();
+                        divergent.pop();
+                        steps.push(match reject {
+                            Some(if_none) => Step::Swap { waiting, if_none },
+                            None => Step::Join {
+                                waiting,
+                                if_none: divergent.last().copied().unwrap_or(0),
+                            },
+                        });
+                    } else {
+                        steps.extend(reject.map(|to| Step::Jump { to }));
+                        landings[scope] = steps.len();
+                    }
+                }
+            }
+        }
+
+        for step in &mut self.code.steps {
+            if let Step::Jump { to }
+            | Step::JumpIf { to, .. }
+            | Step::Split { if_none: to, .. }
+            | Step::Swap { if_none: to, .. }
+            | Step::Leave { if_none: to, .. }
+            | Step::Join { if_none: to, .. } = step
+            {
+                *to = landings[*to];
+            }
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Result<()> {
+        let (function, access, operands, writes) = match statement {
+            &Statement::Assign { result, operation } => return self.assign(result, operation),
+            &Statement::Subgroup { result, op } => return self.subgroup(result, op),
+            &Statement::Barrier { scope, line } => {
+                let barrier = Step::Barrier { scope, line };
+                self.code
+                    .steps
+                    .extend(self.settings.sanitize.then_some(barrier));
+                return Ok(());
+            }
+            Statement::Load { results, access } => {
+                let operands = results.iter().map(|&at| Some(Operand::Register(at)));
+                let function = memory::load(access.scalar_bytes, results.len());
+                (function, access, operands.collect(), Some(false))
+            }
+            Statement::Store { values, access } => {
+                let function = memory::store(access.scalar_bytes, values.len());
+                let operands = values.iter().copied().map(Some);
+                (function, access, operands.collect(), Some(true))
+            }
+            &Statement::Atomic {
+                result,
+                op,
+                ty,
+                ref access,
+            } => {
+                let (value, expected) = match op {
+                    Atomic::Load => (None, None),
+                    Atomic::Store(value) | Atomic::Exchange(value) | Atomic::Update(_, value) => {
+                        (Some(value), None)
+                    }
+                    Atomic::CompareExchange { expected, value } => (Some(value), Some(expected)),
+                };
+                let operands = vec![result.map(Operand::Register), value, expected];
+                (memory::atomic(op, ty), access, operands, None)
+            }
+            _ => return Err(malformed("control flow as a plain statement")),
+        };
+        let function = function.ok_or_else(|| malformed(statement))?;
+
+        let (varying, wide) = (true, access.scalar_bytes == 8);
+        let width = if wide { Width::Bits64 } else { Width::Bits32 };
+        let mut places = [self.spare(BEFORE_MERGE, Shape { varying, wide })?; 4];
+        for (place, operand) in places.iter_mut().zip(&operands) {
+            if let &Some(operand) = operand {
+                *place = self.place(operand, width)?;
+            }
+        }
+        let address = self.address(access, writes.map_or(1, |_| operands.len()))?;
+        // WGSL never lets an atomic and a plain access meet, so atomics cannot race.
+        if let Some(writes) = writes.filter(|_| (self.watched)(access.memory)) {
+            let address = Box::new(address);
+            self.code.steps.push(Step::Watch { address, writes });
+        }
+        let transfer = Box::new(Transfer { address, places });
+        self.code.steps.push(Step::Transfer(function, transfer));
+        Ok(())
+    }
+
+    /// Sums all the indices but one into a base, the uniform ones first.
+    fn address(&mut self, access: &Access, scalars: usize) -> Result<Address> {
+        let mut terms = Vec::new();
+        for index in &access.indices {
+            let place = self.place(Operand::Register(index.register), Width::Bits32)?;
+            terms.push((place, index.stride));
+        }
+        let scalar_bytes = u32::from(access.scalar_bytes);
+        let offset = u32::try_from(access.offset).unwrap_or(scalar_bytes.wrapping_neg());
+        if offset % scalar_bytes != 0 || terms.iter().any(|term| term.1 % scalar_bytes != 0) {
+            return Err(malformed(access));
+        }
+
+        terms.sort_by_key(|(place, _)| !place.is_uniform());
+        let (index, stride) = terms.pop().unwrap_or((self.word(0)?, 0));
+        let mut base = self.word(offset)?;
+        for (index, stride) in terms {
+            let (varying, wide) = (!index.is_uniform(), false);
+            let operands = [base, index, self.word(stride)?];
+            base = self.spare(INTERMEDIATE, Shape { varying, wide })?;
+            self.compute(arithmetic::offset(), base, &operands);
+        }
+        let region = *self.regions.entry(access.memory).or_insert_with(|| {
+            self.code.memories.push((access.memory, scalar_bytes));
+            self.code.memories.len() - 1
+        });
+        let (_, smallest) = &mut self.code.memories[region];
+        *smallest = scalar_bytes.min(*smallest);
+        Ok(Address {
+            region,
+            base,
+            index,
+            stride,
+            last_index: u32::MAX / stride.max(1),
+            bytes: scalar_bytes * scalars as u32,
+            line: access.line,
+        })
+    }
+
+    fn assign(&mut self, result: Register, operation: Operation) -> Result<()> {
+        let (width, wide) = (self.width(result), self.shape(result).wide);
+        let is_sign_change = matches!(operation, Operation::Unary(Unary::Negate | Unary::Abs, ..));
+        // The function, its operands, the type that it reads them as, and the type that it gives.
+        let (function, operands, from, to) = match operation {
+            Operation::Input(input) => {
+                let input = self.input(input)?;
+                return match self.places[result.index()] == Some(input) {
+                    true => Ok(()),
+                    false => self.write(result, arithmetic::copy(false), &[input]),
+                };
+            }
+            Operation::Copy(value) => {
+                let value = self.place(value, width)?;
+                return self.write(result, arithmetic::copy(wide), &[value]);
+            }
+            Operation::Select {
+                condition,
+                accept,
+                reject,
+            } => {
+                let operands = [
+                    self.place(condition, Width::Bool)?,
+                    self.place(accept, width)?,
+                    self.place(reject, width)?,
+                ];
+                return self.write(result, arithmetic::select(wide), &operands);
+            }
+            Operation::Unary(op, ty, a) => {
+                let (from, to) = match op {
+                    Unary::ToHalf => (Type::F32, Type::U32),
+                    Unary::FromHalf => (Type::U32, Type::F32),
+                    _ => (ty, ty),
+                };
+                (arithmetic::unary(op, ty), vec![a], from, to)
+            }
+            Operation::Binary(op @ (Binary::ShiftLeft | Binary::ShiftRight), ty, a, count) => {
+                let function = arithmetic::binary(op, ty).ok_or_else(|| malformed(operation))?;
+                let operands = [self.place(a, width)?, self.place(count, Width::Bits32)?];
+                return self.write(result, function, &operands);
+            }
+            Operation::Binary(op, ty, a, b) => (arithmetic::binary(op, ty), vec![a, b], ty, ty),
+            Operation::Compare(op, ty, a, b) => {
+                (arithmetic::compare(op, ty), vec![a, b], ty, Type::Bool)
+            }
+            Operation::MultiplyAdd(fusion, ty, operands) => {
+                let function = arithmetic::multiply_add(self.fuses(fusion), ty);
+                (function, operands.to_vec(), ty, ty)
+            }
+            Operation::Convert { from, to, value } => {
+                (arithmetic::convert(from, to), vec![value], from, to)
+            }
+        };
+        let function = function.filter(|_| to.width() == width);
+        let mut function = function.ok_or_else(|| malformed(operation))?;
+        let places = operands.iter().map(|&at| self.place(at, from.width()));
+        let mut places = places.collect::<Result<Vec<_>>>()?;
+        if is_sign_change {
+            return self.write(result, function, &places);
+        }
+
+        if self.settings.flush_subnormals && from == Type::F32 {
+            for (purpose, place) in places.iter_mut().enumerate() {
+                let (varying, wide) = (!place.is_uniform(), false);
+                let flushed = self.spare(purpose, Shape { varying, wide })?;
+                self.compute(arithmetic::flush(), flushed, &[*place]);
+                *place = flushed;
+            }
+            if matches!(operation, Operation::MultiplyAdd(fusion, ..) if !self.fuses(fusion)) {
+                let of_floats = |op| arithmetic::binary(op, from).ok_or_else(|| malformed(op));
+                let product = self.spare(INTERMEDIATE, self.shape(result))?;
+                self.compute(of_floats(Binary::Multiply)?, product, &places[..2]);
+                self.compute(arithmetic::flush(), product, &[product]);
+                (function, places) = (of_floats(Binary::Add)?, vec![product, places[2]]);
+            }
+        }
+        self.write_computed(result, to, function, &places)
+    }
+
+    fn fuses(&self, fusion: Fusion) -> bool {
+        match fusion {
+            Fusion::Allowed => self.settings.fuse == Some(true),
+            Fusion::Asked => self.settings.fuse != Some(false),
+            Fusion::Needed => true,
+        }
+    }
+
+    fn subgroup(&mut self, result: Register, op: Subgroup) -> Result<()> {
+        let width = self.width(result);
+        match op {
+            Subgroup::Ballot { condition, word } => {
+                let operands = [self.place(condition, Width::Bool)?, self.word(word.into())?];
+                self.write(result, subgroup::ballot(), &operands)
+            }
+            Subgroup::Shuffle { value, lane } => {
+                let second = match lane {
+                    Lane::First => Operand::Constant(0),
+                    Lane::At(by) | Lane::Xor(by) | Lane::Up(by) | Lane::Down(by) => by,
+                };
+                let operands = [
+                    self.place(value, width)?,
+                    self.place(second, Width::Bits32)?,
+                ];
+                let function = subgroup::shuffle(lane, width == Width::Bits64);
+                self.write(result, function, &operands)
+            }
+            Subgroup::Combine {
+                op,
+                ty,
+                value,
+                span,
+            } => {
+                let identity = match (op, ty) {
+                    (Binary::Multiply, Type::F32) => 1f32.to_bits().into(),
+                    (Binary::Multiply, Type::F64) => 1f64.to_bits(),
+                    _ => u64::from(op == Binary::Multiply),
+                };
+                let operands = [
+                    self.place(value, width)?,
+                    self.word(span as u32)?,
+                    self.place(Operand::Constant(identity), width)?,
+                ];
+                let function = subgroup::combine(op, ty).ok_or_else(|| malformed((op, ty)))?;
+                self.write_computed(result, ty, function, &operands)
+            }
+        }
+    }
+
+    /// As `write`, and then does to a float what strict mode and the imitations ask.
+    fn write_computed(
+        &mut self,
+        result: Register,
+        ty: Type,
+        mut function: Function,
+        operands: &[Place],
+    ) -> Result<()> {
+        let flushes = self.settings.flush_subnormals && ty == Type::F32;
+        let settle = arithmetic::settle_nan(ty).filter(|_| self.kernel.strict_float);
+        let intermediate = [self.spare(INTERMEDIATE, self.shape(result))?];
+        let mut operands = operands;
+        for next in flushes.then(arithmetic::flush).into_iter().chain(settle) {
+            self.compute(function, intermediate[0], operands);
+            (function, operands) = (next, &intermediate);
+        }
+        self.write(result, function, operands)
+    }
+
+    fn write(&mut self, result: Register, function: Function, operands: &[Place]) -> Result<()> {
+        let place = self.place(Operand::Register(result), self.width(result))?;
+        if !self.analysis.needs_mask(result, self.position) {
+            self.compute(function, place, operands);
+            return Ok(());
+        }
+        let shape = self.shape(result);
+        let masked = Masked {
+            function,
+            places: Places::new(place, operands),
+            spare: self.spare(BEFORE_MERGE, shape)?,
+            merge: arithmetic::merge(shape.wide),
+        };
+        self.code.steps.push(Step::ComputeActive(Box::new(masked)));
+        Ok(())
+    }
+
+    fn compute(&mut self, function: Function, result: Place, operands: &[Place]) {
+        let places = Places::new(result, operands);
+        self.code.steps.push(Step::Compute(function, places));
+    }
+}

@@ -1,0 +1,278 @@
+//! Runs a kernel's steps for one batch of lanes.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use super::arithmetic::{self, Places};
+use super::mask::{CHUNK, Mask, pack};
+use super::memory::{self, Address, Region, Transfer};
+use super::registers::{Place, Registers};
+use super::sanitizer::{Finding, Sanitizer};
+use crate::shader::ir::Scope;
+
+/// One instruction. Some lane is active at each, but for the ones that wake lanes.
+///
+/// `to` and `if_none` are the numbers of steps. `waiting` is that of a mask of lanes that have been set
+/// aside, which is empty outside its construct.
+pub(super) enum Step {
+    /// May overwrite the result's inactive lanes.
+    Compute(arithmetic::Function, Places),
+    /// Keeps the result's inactive lanes, by way of a spare register if there are any.
+    ComputeActive(Box<Masked>),
+    Transfer(memory::Function, Box<Transfer>),
+    Jump {
+        to: usize,
+    },
+    /// Jumps if a uniform condition is as `when`.
+    JumpIf {
+        condition: Place,
+        when: bool,
+        to: usize,
+    },
+    /// Sets aside the lanes where a varying condition fails.
+    Split {
+        condition: Place,
+        waiting: usize,
+        if_none: usize,
+    },
+    /// Exchanges the active lanes and the waiting ones.
+    Swap {
+        waiting: usize,
+        if_none: usize,
+    },
+    /// Sets every active lane aside.
+    Leave {
+        waiting: usize,
+        if_none: usize,
+    },
+    /// Wakes the waiting lanes.
+    Join {
+        waiting: usize,
+        if_none: usize,
+    },
+    /// Comes once a turn in a loop that may be waiting for another workgroup.
+    Pause,
+    /// Shows the sanitiser the load or store that follows.
+    Watch {
+        address: Box<Address>,
+        writes: bool,
+    },
+    /// Is only for the sanitiser, since lanes move together anyway.
+    Barrier {
+        scope: Scope,
+        line: u32,
+    },
+}
+
+pub(super) struct Masked {
+    pub function: arithmetic::Function,
+    pub places: Places,
+    pub spare: Place,
+    pub merge: arithmetic::Function,
+}
+
+/// An access out of bounds, which only an unchecked kernel makes.
+#[derive(Clone, Copy)]
+pub(super) struct Stray {
+    pub region: usize,
+    pub line: u32,
+    pub lane: usize,
+}
+
+/// What an instruction sees.
+pub(super) struct Batch {
+    pub registers: Registers,
+    pub regions: Vec<Region>,
+    pub active: Mask,
+    pub subgroup_size: usize,
+    chunks: Range<usize>,
+    stray: Cell<Option<Stray>>,
+}
+
+impl Batch {
+    /// From the first chunk with an active lane to the last.
+    #[inline(always)]
+    pub fn chunks(&self) -> Range<usize> {
+        self.registers.clamp(self.chunks.clone())
+    }
+
+    #[inline(always)]
+    pub fn first_active(&self) -> usize {
+        let chunk = self.chunks.start;
+        chunk * CHUNK + self.active.chunk(chunk).trailing_zeros() as usize
+    }
+
+    #[cold]
+    pub fn note_stray(&self, stray: Stray) {
+        self.stray.set(self.stray.get().or(Some(stray)));
+    }
+}
+
+/// Why a batch stopped early.
+pub(super) enum Stop {
+    Stray(Stray),
+    Found(Finding),
+    /// Another batch failed.
+    Abandoned,
+}
+
+pub(super) struct Machine {
+    pub batch: Batch,
+    pub sanitizer: Option<Sanitizer>,
+    waiting: Vec<Mask>,
+}
+
+impl Machine {
+    pub fn new(
+        registers: Registers,
+        regions: Vec<Region>,
+        lanes: usize,
+        subgroup_size: usize,
+        masks: usize,
+    ) -> Self {
+        let batch = Batch {
+            registers,
+            regions,
+            active: Mask::none(lanes),
+            subgroup_size,
+            chunks: 0..0,
+            stray: Cell::new(None),
+        };
+        Self {
+            batch,
+            sanitizer: None,
+            waiting: vec![Mask::none(lanes); masks],
+        }
+    }
+
+    /// Runs the first `lanes` lanes through `steps`.
+    pub fn run(
+        &mut self,
+        steps: &[Step],
+        lanes: usize,
+        is_abandoned: &dyn Fn() -> bool,
+    ) -> Result<(), Stop> {
+        /// A workgroup that waits this many turns offers its core to the one that it waits for.
+        const PATIENCE: u32 = 64;
+
+        let Self {
+            batch,
+            sanitizer,
+            waiting: masks,
+        } = self;
+        batch.active.fill(lanes);
+        batch.chunks = 0..lanes.div_ceil(CHUNK);
+        let (mut next, mut active_lanes, mut pauses) = (0, lanes, 0u32);
+        while let Some(step) = steps.get(next) {
+            next += 1;
+            let if_none = match *step {
+                Step::Compute(ref function, ref places) => {
+                    function.run(batch, places);
+                    continue;
+                }
+                Step::ComputeActive(ref masked) => {
+                    match active_lanes == lanes {
+                        true => masked.function.run(batch, &masked.places),
+                        false => masked.run(batch),
+                    }
+                    continue;
+                }
+                Step::Transfer(ref function, ref transfer) => {
+                    function.run(batch, transfer);
+                    match batch.stray.get() {
+                        Some(stray) => return Err(Stop::Stray(stray)),
+                        None => continue,
+                    }
+                }
+                Step::Jump { to } => {
+                    next = to;
+                    continue;
+                }
+                Step::JumpIf {
+                    condition,
+                    when,
+                    to,
+                } => {
+                    if (batch.registers.words::<u32>(condition).lane(0) != 0) == when {
+                        next = to;
+                    }
+                    continue;
+                }
+                Step::Pause => {
+                    pauses = pauses.wrapping_add(1);
+                    if pauses % PATIENCE == 0 {
+                        std::thread::yield_now();
+                        if is_abandoned() {
+                            return Err(Stop::Abandoned);
+                        }
+                    }
+                    continue;
+                }
+                Step::Watch {
+                    ref address,
+                    writes,
+                } => {
+                    if let Some(sanitizer) = sanitizer {
+                        sanitizer
+                            .access(batch, address, writes)
+                            .map_err(Stop::Found)?;
+                    }
+                    continue;
+                }
+                Step::Barrier { scope, line } => {
+                    if let Some(sanitizer) = sanitizer {
+                        sanitizer
+                            .barrier(&batch.active, scope, line)
+                            .map_err(Stop::Found)?;
+                    }
+                    continue;
+                }
+                Step::Split {
+                    condition,
+                    waiting,
+                    if_none,
+                } => {
+                    let (condition, chunks) = (batch.registers.words(condition), batch.chunks());
+                    let holds = |chunk| pack(condition.chunk(chunk));
+                    batch.active.split(&mut masks[waiting], chunks, holds);
+                    if_none
+                }
+                Step::Swap { waiting, if_none } => {
+                    std::mem::swap(&mut batch.active, &mut masks[waiting]);
+                    if_none
+                }
+                Step::Leave { waiting, if_none } => {
+                    masks[waiting].take(&mut batch.active);
+                    if_none
+                }
+                Step::Join { waiting, if_none } => {
+                    batch.active.take(&mut masks[waiting]);
+                    if_none
+                }
+            };
+            (batch.chunks, active_lanes) = batch.active.extent();
+            if active_lanes == 0 {
+                next = if_none;
+            }
+        }
+        match sanitizer {
+            Some(sanitizer) => sanitizer.end_workgroup().map_err(Stop::Found),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Masked {
+    fn run(&self, batch: &Batch) {
+        let to_spare = Places {
+            result: self.spare,
+            ..self.places
+        };
+        self.function.run(batch, &to_spare);
+        let from_spare = Places {
+            operands: [self.spare; 3],
+            ..self.places
+        };
+        self.merge.run(batch, &from_spare);
+    }
+}

@@ -1,0 +1,131 @@
+//! A set of a batch's lanes.
+
+use std::iter;
+use std::ops::Range;
+
+/// The lanes that one turn of an instruction's loop handles.
+pub(super) const CHUNK: usize = 16;
+/// The largest workgroup.
+pub(super) const MAX_LANES: usize = 1024;
+
+/// One bit for each lane of a chunk.
+pub(super) type ChunkBits = u16;
+const CHUNKS_IN_WORD: usize = 64 / CHUNK;
+
+#[derive(Clone, Debug)]
+pub(super) struct Mask {
+    words: [u64; MAX_LANES / 64],
+    /// The rest of `words` is zero.
+    used: usize,
+}
+
+impl Mask {
+    /// No lane, out of `lanes`.
+    pub fn none(lanes: usize) -> Self {
+        Self {
+            words: [0; MAX_LANES / 64],
+            used: lanes.div_ceil(64),
+        }
+    }
+
+    /// Holds the lanes below `count`, and no others.
+    pub fn fill(&mut self, count: usize) {
+        for (at, word) in self.words[..self.used].iter_mut().enumerate() {
+            let ones = count.saturating_sub(64 * at).min(64);
+            *word = ((1u128 << ones) - 1) as u64;
+        }
+    }
+
+    pub fn contains(&self, lane: usize) -> bool {
+        self.words[lane / 64] >> (lane % 64) & 1 == 1
+    }
+
+    #[inline(always)]
+    pub fn chunk(&self, chunk: usize) -> ChunkBits {
+        (self.words[chunk / CHUNKS_IN_WORD] >> (chunk % CHUNKS_IN_WORD * CHUNK)) as ChunkBits
+    }
+
+    /// The lanes of one subgroup, with its first as bit 0.
+    #[inline(always)]
+    pub fn subgroup(&self, first: usize, size: usize) -> u128 {
+        let pair = first / 128 * 2;
+        let bits = u128::from(self.words[pair]) | u128::from(self.words[pair + 1]) << 64;
+        bits >> (first % 128) & u128::MAX >> (128 - size)
+    }
+
+    /// From the first chunk that has a lane to the last, and how many lanes there are.
+    #[inline(always)]
+    pub fn extent(&self) -> (Range<usize>, usize) {
+        let (mut start, mut end, mut count) = (0, 0, 0);
+        for (at, &word) in self.words[..self.used].iter().enumerate() {
+            if word != 0 {
+                if count == 0 {
+                    start = 64 * at + word.trailing_zeros() as usize;
+                }
+                end = 64 * at + 64 - word.leading_zeros() as usize;
+                count += word.count_ones() as usize;
+            }
+        }
+        (start / CHUNK..end.div_ceil(CHUNK), count)
+    }
+
+    /// Moves into `self` every lane of `other`.
+    #[inline(always)]
+    pub fn take(&mut self, other: &mut Self) {
+        for (word, other) in self.words[..self.used].iter_mut().zip(&mut other.words) {
+            *word |= std::mem::take(other);
+        }
+    }
+
+    /// Moves into `rest` each lane whose bit `keep` leaves clear. It is asked only about `chunks`.
+    #[inline(always)]
+    pub fn split(
+        &mut self,
+        rest: &mut Self,
+        chunks: Range<usize>,
+        keep: impl Fn(usize) -> ChunkBits,
+    ) {
+        for at in chunks.start / CHUNKS_IN_WORD..chunks.end.div_ceil(CHUNKS_IN_WORD) {
+            let first = at * CHUNKS_IN_WORD;
+            let mut kept = 0;
+            for chunk in first.max(chunks.start)..(first + CHUNKS_IN_WORD).min(chunks.end) {
+                kept |= u64::from(keep(chunk)) << ((chunk - first) * CHUNK);
+            }
+            rest.words[at] = self.words[at] & !kept;
+            self.words[at] &= kept;
+        }
+    }
+
+    pub fn lanes(&self) -> impl Iterator<Item = usize> {
+        let words = self.words[..self.used].iter().enumerate();
+        words.flat_map(|(at, &word)| ones(word).map(move |bit| 64 * at + bit))
+    }
+}
+
+/// The places of the set bits, from the lowest.
+#[inline(always)]
+pub(super) fn ones(bits: impl Into<u128>) -> impl Iterator<Item = usize> {
+    let mut bits = bits.into();
+    iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
+
+/// The top bit of each lane of a `Bool` register.
+#[inline(always)]
+pub(super) fn pack(lanes: [u32; CHUNK]) -> ChunkBits {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2.
+    unsafe {
+        use std::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32};
+        let [a, b, c, d]: [__m128i; 4] = std::mem::transmute(lanes);
+        _mm_movemask_epi8(_mm_packs_epi16(
+            _mm_packs_epi32(a, b),
+            _mm_packs_epi32(c, d),
+        )) as u16
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    (0..CHUNK).fold(0, |bits, lane| bits | lanes[lane] as ChunkBits & 1 << lane)
+}

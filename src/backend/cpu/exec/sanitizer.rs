@@ -1,0 +1,234 @@
+//! Finds data races, and barriers that some threads miss.
+//!
+//! Two accesses are ordered if one thread made both, or if a barrier for that memory came between them
+//! and held both threads. Nothing orders two workgroups, since WGSL's atomics are relaxed. Workgroups run
+//! one at a time here, so a kernel always gets the same report.
+
+use rustc_hash::FxHashMap;
+
+use super::machine::Batch;
+use super::mask::Mask;
+use super::memory::{Address, Cursor};
+use crate::shader::ir::Scope;
+
+/// The cells that are allocated together.
+const PAGE_CELLS: usize = 1024;
+
+/// A thread at a line.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Visit {
+    /// The workgroup's number in the launch.
+    pub workgroup: u32,
+    pub lane: u32,
+    pub line: u32,
+    /// One more than the barriers that the workgroup had passed. Zero marks an empty record.
+    time: u32,
+}
+
+pub(super) enum Finding {
+    Race {
+        region: usize,
+        offset: u32,
+        /// The earlier and the later access, and whether each writes.
+        accesses: [(Visit, bool); 2],
+    },
+    /// `missing` went to another barrier or, if its line is zero, to the kernel's end.
+    Barrier {
+        waiting: Visit,
+        missing: Visit,
+    },
+    OutOfMemory {
+        bytes: usize,
+    },
+}
+
+/// What is remembered of one scalar. Any access that races with a forgotten one races with one of these.
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    write: Visit,
+    reads: [Visit; 2],
+}
+
+/// The history of one variable.
+pub(super) struct Shadow {
+    is_storage: bool,
+    /// The size of the smallest scalar in it.
+    cell_bytes: u32,
+    pages: FxHashMap<usize, Vec<Cell>>,
+}
+
+impl Shadow {
+    pub fn new(is_storage: bool, cell_bytes: u32) -> Self {
+        Self {
+            is_storage,
+            cell_bytes,
+            pages: FxHashMap::default(),
+        }
+    }
+
+    fn cell(&mut self, index: usize) -> Result<&mut Cell, Finding> {
+        let bytes = (self.pages.len() + 1) * PAGE_CELLS * size_of::<Cell>();
+        let page = self.pages.entry(index / PAGE_CELLS).or_default();
+        if page.is_empty() {
+            let reserved = page.try_reserve_exact(PAGE_CELLS);
+            reserved.map_err(|_| Finding::OutOfMemory { bytes })?;
+            page.resize(PAGE_CELLS, Cell::default());
+        }
+        Ok(&mut page[index % PAGE_CELLS])
+    }
+}
+
+/// The barriers that the running workgroup has passed.
+struct Clock {
+    workgroup: u32,
+    now: u32,
+    /// When the last barriers for workgroup memory and for storage ended.
+    workgroup_barrier: u32,
+    storage_barrier: u32,
+    /// When each lane's last subgroup barrier ended.
+    subgroup_barriers: Vec<u32>,
+    subgroup_size: u32,
+}
+
+impl Clock {
+    fn visit(&self, lane: usize, line: u32) -> Visit {
+        Visit {
+            workgroup: self.workgroup,
+            lane: lane as u32,
+            line,
+            time: self.now,
+        }
+    }
+
+    fn share_subgroup(&self, a: Visit, b: Visit) -> bool {
+        a.workgroup == b.workgroup && a.lane / self.subgroup_size == b.lane / self.subgroup_size
+    }
+
+    fn orders(&self, earlier: Visit, later: Visit, is_storage: bool) -> bool {
+        if earlier.time == 0 || earlier.workgroup != later.workgroup {
+            // Another workgroup had workgroup memory of its own.
+            return earlier.time == 0 || !is_storage;
+        }
+        let barrier = match is_storage {
+            true => self.storage_barrier,
+            false => self.workgroup_barrier,
+        };
+        let has_met = |visit: Visit| earlier.time < self.subgroup_barriers[visit.lane as usize];
+        earlier.lane == later.lane
+            || earlier.time < barrier
+            || self.share_subgroup(earlier, later) && has_met(earlier) && has_met(later)
+    }
+}
+
+pub(super) struct Sanitizer {
+    /// One for each region.
+    shadows: Vec<Shadow>,
+    clock: Clock,
+    /// A thread at a barrier, and one that is not there and whose next barrier is still to be seen.
+    parted: Option<(Visit, usize)>,
+}
+
+impl Sanitizer {
+    pub fn new(shadows: Vec<Shadow>, threads: usize, subgroup_size: u32) -> Self {
+        let clock = Clock {
+            workgroup: 0,
+            now: 1,
+            workgroup_barrier: 0,
+            storage_barrier: 0,
+            subgroup_barriers: vec![0; threads],
+            subgroup_size,
+        };
+        Self {
+            shadows,
+            clock,
+            parted: None,
+        }
+    }
+
+    pub fn access(
+        &mut self,
+        batch: &Batch,
+        address: &Address,
+        writes: bool,
+    ) -> Result<(), Finding> {
+        // A missed barrier brings races with it, and is their cause.
+        if self.parted.is_some() {
+            return Ok(());
+        }
+        let (clock, shadow) = (&self.clock, &mut self.shadows[address.region]);
+        let (is_storage, cell_bytes) = (shadow.is_storage, shadow.cell_bytes);
+        let cursor = Cursor::new(batch, address);
+        for lane in batch.active.lanes() {
+            let Some(start) = cursor.offset(lane) else {
+                continue;
+            };
+            let visit = clock.visit(lane, address.line);
+            let is_ordered = |earlier| clock.orders(earlier, visit, is_storage);
+            for index in start / cell_bytes..(start + address.bytes) / cell_bytes {
+                let cell = shadow.cell(index as usize)?;
+                let race = |earlier| Finding::Race {
+                    region: address.region,
+                    offset: index * cell_bytes,
+                    accesses: [earlier, (visit, writes)],
+                };
+                if !is_ordered(cell.write) {
+                    return Err(race((cell.write, true)));
+                }
+                let [first, second] = cell.reads;
+                match (is_ordered(first), is_ordered(second)) {
+                    (true, true) if writes => cell.write = visit,
+                    (false, _) if writes => return Err(race((first, false))),
+                    (_, false) if writes => return Err(race((second, false))),
+                    (true, _) => cell.reads[0] = visit,
+                    (_, true) => cell.reads[1] = visit,
+                    // Readers in two subgroups cannot both be ordered by a subgroup barrier.
+                    _ if clock.share_subgroup(first, second) => cell.reads[1] = visit,
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn barrier(&mut self, active: &Mask, scope: Scope, line: u32) -> Result<(), Finding> {
+        let clock = &mut self.clock;
+        clock.now = clock.now.saturating_add(1);
+        let Scope::Workgroup { workgroup, storage } = scope else {
+            for lane in active.lanes() {
+                clock.subgroup_barriers[lane] = clock.now;
+            }
+            return Ok(());
+        };
+        if workgroup {
+            clock.workgroup_barrier = clock.now;
+        }
+        if storage {
+            clock.storage_barrier = clock.now;
+        }
+        match self.parted {
+            Some((waiting, lane)) if active.contains(lane) => {
+                let missing = clock.visit(lane, line);
+                return Err(Finding::Barrier { waiting, missing });
+            }
+            Some(_) => {}
+            None => {
+                let waiting = active.lanes().next().map(|lane| clock.visit(lane, line));
+                let mut lanes = 0..clock.subgroup_barriers.len();
+                self.parted = waiting.zip(lanes.find(|&lane| !active.contains(lane)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn end_workgroup(&mut self) -> Result<(), Finding> {
+        let clock = &mut self.clock;
+        if let Some((waiting, lane)) = self.parted {
+            let missing = clock.visit(lane, 0);
+            return Err(Finding::Barrier { waiting, missing });
+        }
+        clock.workgroup = clock.workgroup.wrapping_add(1);
+        (clock.now, clock.workgroup_barrier, clock.storage_barrier) = (1, 0, 0);
+        clock.subgroup_barriers.fill(0);
+        Ok(())
+    }
+}
