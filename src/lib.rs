@@ -24,3 +24,4 @@ pub use num_complex::Complex;
 pub use ops::fft::{Fft, FftBuilder, Norm, Real, RealFft};
 pub use ops::sort::{Number, Sorter};
 pub use shader::{Language, Translator, Twin};
+pub use workload::propagate;

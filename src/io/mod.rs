@@ -22,7 +22,7 @@ pub(crate) use scalar::{Fit, Scalar};
 pub(crate) use staged::discard_unfinished_and_exit;
 pub(crate) use staged::{Staged, check_writable, write_file};
 pub(crate) use table::Decimal;
-pub(crate) use text::read_text;
+pub(crate) use text::{read_bytes, read_text};
 
 use crate::error::{Error, ErrorKind, Result};
 

@@ -15,6 +15,12 @@ pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
     decode(&mut file, size, max_bytes).map_err(in_file(path))
 }
 
+/// Reads a whole file as it is. Errors name the file.
+pub(crate) fn read_bytes(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
+    let (mut file, size) = open(path).map_err(in_file(path))?;
+    read_all(&mut file, size, max_bytes).map_err(in_file(path))
+}
+
 /// Reads a whole file of at most `max_bytes`. `size` is its size, unless it is a pipe.
 pub(super) fn read_all(
     reader: &mut dyn Read,

@@ -1,0 +1,140 @@
+//! The equation's parameters, and the tables that follow from them, all in f64.
+
+use std::f64::consts::TAU;
+use std::fmt;
+
+use super::{Field, Method};
+use crate::Complex;
+
+/// In m/ps.
+pub(super) const LIGHT_SPEED: f64 = 2.997_924_58e-4;
+/// Silica's nonlinear index, in m²/W.
+const N2: f64 = 2.3e-20;
+/// The period over 2π, and the decay time, of silica's Raman response, in ps.
+const RAMAN_TIMES: [f64; 2] = [0.0122, 0.032];
+
+pub(super) struct Model {
+    pub field: Field,
+    /// (orders, modes)
+    pub betas: Vec<Complex<f64>>,
+    /// (modes, modes, modes, modes), or empty for zeros.
+    pub coupling: Vec<f64>,
+    pub wavelength: f64,
+    pub dt: f64,
+    pub length: f64,
+    /// A multiple of `saves`.
+    pub steps: u64,
+    pub raman_fraction: f64,
+    pub self_steepening: bool,
+    pub method: Method,
+    pub planes: usize,
+    pub tolerance: f64,
+    pub saves: Option<usize>,
+}
+
+/// n₂ω₀/c, which turns a coupling in 1/m² into γ in 1/(W·m).
+pub(super) fn kerr_factor(wavelength: f64) -> f64 {
+    N2 * TAU / wavelength
+}
+
+impl Model {
+    pub fn modes(&self) -> usize {
+        self.field.modes()
+    }
+
+    pub fn points(&self) -> usize {
+        self.field.points()
+    }
+
+    /// The samples in one plane.
+    pub fn plane_len(&self) -> usize {
+        self.modes() * self.points()
+    }
+
+    /// How far the pulse has come after `steps`.
+    pub fn distance(&self, steps: u64) -> f64 {
+        self.length * (steps as f64 / self.steps as f64)
+    }
+
+    /// ω₀
+    pub fn carrier(&self) -> f64 {
+        TAU * LIGHT_SPEED / self.wavelength
+    }
+
+    /// Ω of each point of a spectrum, in the order of `numpy.fft.fftfreq`.
+    pub fn frequencies(&self) -> impl Iterator<Item = f64> + use<> {
+        let points = self.points();
+        let spacing = TAU / (points as f64 * self.dt);
+        (0..points).map(move |k| match 2 * k < points {
+            true => k as f64 * spacing,
+            false => (points - k) as f64 * -spacing,
+        })
+    }
+
+    /// exp(D·Δz·`steps`), as (modes, points).
+    pub fn propagators(&self, steps: f64) -> Vec<Complex<f64>> {
+        let (modes, distance) = (self.modes(), self.distance(1) * steps);
+        let mut table = Vec::with_capacity(self.plane_len());
+        for mode in 0..modes {
+            let mut betas: Vec<_> = self
+                .betas
+                .iter()
+                .skip(mode)
+                .step_by(modes)
+                .copied()
+                .collect();
+            // The frame moves with mode 0.
+            for (order, beta) in betas.iter_mut().enumerate().take(2) {
+                beta.re -= self.betas[order * modes].re;
+            }
+            table.extend(self.frequencies().map(|omega| {
+                let orders = betas.iter().enumerate().rev();
+                let beta = orders.fold(Complex::ZERO, |higher: Complex<f64>, (order, beta)| {
+                    beta + higher * (omega / (order + 1) as f64)
+                });
+                (Complex::<f64>::I * beta * distance).exp()
+            }));
+        }
+        table
+    }
+
+    /// 1 + s·Ω/ω₀
+    pub fn steepening(&self) -> Vec<f64> {
+        let slope = f64::from(self.self_steepening) / self.carrier();
+        self.frequencies()
+            .map(|omega| 1.0 + slope * omega)
+            .collect()
+    }
+
+    /// 1 − f + f·H(Ω): the whole response of the glass, unless it is instant.
+    pub fn response(&self) -> Option<Vec<Complex<f64>>> {
+        let (fraction, [resonance, damping]) = (self.raman_fraction, RAMAN_TIMES.map(f64::recip));
+        let at = |omega: f64| {
+            let raman = (resonance.powi(2) + damping.powi(2))
+                / (Complex::new(damping, -omega).powi(2) + resonance.powi(2));
+            1.0 - fraction + fraction * raman
+        };
+        (fraction > 0.0).then(|| self.frequencies().map(at).collect())
+    }
+
+    /// Whether the fibre has neither loss nor gain.
+    pub fn is_lossless(&self) -> bool {
+        self.betas.iter().all(|beta| beta.im == 0.0)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            field,
+            length,
+            steps,
+            method,
+            ..
+        } = self;
+        write!(
+            f,
+            "{field:?} over {length} m, in {steps} steps of {method:?}"
+        )
+    }
+}

@@ -1,0 +1,120 @@
+//! Fourth-order Runge-Kutta in the interaction picture, recorded once and replayed.
+
+use super::coupling::Coupling;
+use super::kernels::{Float, Kernels, Source, source};
+use super::nonlinear::Nonlinearity;
+use super::{Failure, Stepper};
+use crate::{Buffer, Call, Complex, Kernel, Result, Sequence};
+
+/// The steps in the longer of two recordings. The device idles briefly between two replays.
+const BURST: u64 = 8;
+
+pub(super) struct Rk4ip<T> {
+    state: State<T>,
+    step: Sequence,
+    burst: Sequence,
+}
+
+/// The buffers of `runge_kutta.wgsl`.
+pub(super) struct State<T> {
+    spectrum: Buffer<Complex<T>>,
+    increment: Buffer<Complex<T>>,
+    propagators: Buffer<T>,
+    health: Buffer<u32>,
+}
+
+impl<T: Float> State<T> {
+    pub fn new(
+        kernels: &Kernels<T>,
+        spectrum: Buffer<Complex<T>>,
+        propagators: &[Complex<f64>],
+    ) -> Result<Self> {
+        Ok(Self {
+            increment: kernels.gpu.alloc(spectrum.len())?,
+            spectrum,
+            propagators: kernels.upload_propagators(propagators)?,
+            health: kernels.gpu.alloc(2)?,
+        })
+    }
+
+    pub fn call<'a>(&'a mut self, stage: &'a Kernel) -> Call<'a> {
+        (stage.call())
+            .bind_mut("spectrum", &mut self.spectrum)
+            .bind_mut("increment", &mut self.increment)
+            .bind("propagators", &self.propagators)
+            .bind_mut("health", &mut self.health)
+    }
+}
+
+/// The entry point `stage` of `source`, for each of a step's four.
+pub(super) fn stages<T: Float>(
+    kernels: &Kernels<T>,
+    source: &Source,
+    constants: &[(&str, usize)],
+) -> Result<Vec<Kernel>> {
+    let build = |stage| kernels.build(source, "stage", &[constants, &[("STAGE", stage)]].concat());
+    (1..=4).map(build).collect()
+}
+
+impl<T: Float> Rk4ip<T> {
+    pub fn new(
+        kernels: &Kernels<T>,
+        coupling: &Coupling,
+        spectrum: Buffer<Complex<T>>,
+    ) -> Result<Self> {
+        let (state, step) = record_step(kernels, coupling, spectrum)?;
+        let burst = kernels
+            .gpu
+            .record(|| (0..BURST).try_for_each(|_| step.run()))?;
+        Ok(Self { state, step, burst })
+    }
+}
+
+fn record_step<T: Float>(
+    kernels: &Kernels<T>,
+    coupling: &Coupling,
+    spectrum: Buffer<Complex<T>>,
+) -> Result<(State<T>, Sequence)> {
+    let Kernels { gpu, model, .. } = *kernels;
+    let stages = stages(kernels, &source!("stage.wgsl", "runge_kutta.wgsl"), &[])?;
+    let mut nonlinearity = Nonlinearity::new(kernels, coupling, 1)?;
+    let steepening = kernels.upload_real(&model.steepening())?;
+    let mut work = gpu.alloc(spectrum.len())?;
+    work.copy_from(&spectrum)?;
+    let mut state = State::new(kernels, spectrum, &model.propagators(0.5))?;
+    let step = gpu.record(|| {
+        stages.iter().try_for_each(|stage| {
+            nonlinearity.evaluate(&mut work)?;
+            (state.call(stage))
+                .bind_mut("work", &mut work)
+                .bind("steepening", &steepening)
+                .threads(kernels.plane_threads())
+                .launch()
+        })
+    })?;
+    Ok((state, step))
+}
+
+impl<T: Float> Stepper<T> for Rk4ip<T> {
+    fn round(&self) -> u64 {
+        1
+    }
+
+    fn advance(&mut self, steps: u64) -> Result<Result<(), Failure>> {
+        self.state.health.fill(0)?;
+        (0..steps / BURST).try_for_each(|_| self.burst.run())?;
+        (0..steps % BURST).try_for_each(|_| self.step.run())?;
+        let mut health = [0; 2];
+        self.state.health.read(0, &mut health)?;
+        Ok(match health {
+            [_, 0] => Ok(()),
+            [_, failure] => Err(Failure::BlewUp {
+                step: u64::from(!failure).saturating_sub(1),
+            }),
+        })
+    }
+
+    fn spectrum(&mut self) -> Result<&Buffer<Complex<T>>> {
+        Ok(&self.state.spectrum)
+    }
+}
