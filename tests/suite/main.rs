@@ -2,6 +2,7 @@
 
 mod bounds;
 mod buffers;
+mod builtins;
 #[cfg(feature = "cli")]
 mod command_line;
 mod common;
@@ -14,6 +15,7 @@ mod mock_cuda;
 mod random_kernels;
 #[cfg(feature = "cli")]
 mod run_command;
+mod sanitizer;
 #[cfg(feature = "cli")]
 mod translate_command;
 mod twins;

@@ -1,0 +1,69 @@
+//! WGSL means what its specification says, on every device.
+
+mod accuracy;
+mod deviations;
+pub mod kernel;
+mod memory;
+mod table;
+mod threads;
+
+use isogpu::Feature::{self, *};
+
+use crate::common::each_device;
+
+fn check_everywhere(text: &str, features: &[Feature]) {
+    each_device(|gpu| table::check(gpu, text, features));
+}
+
+#[test]
+fn integers_and_booleans() {
+    check_everywhere(include_str!("tables/integers.txt"), &[]);
+}
+
+#[test]
+fn bits_and_packing() {
+    check_everywhere(include_str!("tables/bits.txt"), &[]);
+}
+
+#[test]
+fn floats_vectors_and_matrices() {
+    check_everywhere(include_str!("tables/floats.txt"), &[]);
+}
+
+#[test]
+fn strict_floats() {
+    check_everywhere(include_str!("tables/strict.txt"), &[StrictFloat]);
+}
+
+#[test]
+fn half_floats() {
+    check_everywhere(include_str!("tables/f16.txt"), &[F16]);
+    let strict = include_str!("tables/f16_strict.txt");
+    check_everywhere(strict, &[F16, F64, Int64, StrictFloat]);
+}
+
+#[test]
+fn double_floats() {
+    check_everywhere(include_str!("tables/f64.txt"), &[F64, Int64]);
+}
+
+#[test]
+fn long_integers() {
+    check_everywhere(include_str!("tables/int64.txt"), &[Int64]);
+}
+
+#[test]
+fn short_integers() {
+    check_everywhere(include_str!("tables/int16.txt"), &[Int16]);
+}
+
+#[test]
+fn statements_functions_and_pointers() {
+    check_everywhere(include_str!("tables/language.txt"), &[]);
+}
+
+#[test]
+#[should_panic(expected = "1u + 1u gives")]
+fn a_wrong_row_fails() {
+    check_everywhere("1u + 1u => 3u", &[]);
+}

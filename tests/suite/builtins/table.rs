@@ -1,0 +1,269 @@
+//! Runs a table of WGSL expressions and their answers.
+//!
+//! A row is `expression => answer`, or `expression ~> answer` where rounding may differ. An answer is a
+//! literal, or several for a vector. Each literal that has a suffix (`3u`, `-1.5f`, `inf_lf`, `true`)
+//! reaches the kernel through a buffer, so that nothing folds. Lines that start with `#` are comments,
+//! and lines that start with `|` are WGSL for the rows to use.
+
+use std::fmt::Write;
+
+use half::f16;
+use isogpu::{Device, Feature};
+
+use super::deviations;
+use crate::common::skip;
+
+/// Enough to fill a vector register, with some left over.
+const THREADS: usize = 11;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Literal {
+    Bool(bool),
+    /// The type's name, and the bits.
+    Integer(&'static str, u64),
+    Float(&'static str, f64),
+}
+
+impl Literal {
+    fn parse(word: &str) -> Option<Self> {
+        if let Ok(truth) = word.parse() {
+            return Some(Self::Bool(truth));
+        }
+        let integers = [
+            ("li", "i64", 64),
+            ("lu", "u64", 64),
+            ("si", "i16", 32),
+            ("su", "u16", 32),
+            ("i", "i32", 32),
+            ("u", "u32", 32),
+        ];
+        let integer = integers.into_iter().find_map(|(suffix, name, bits)| {
+            let digits = word.strip_suffix(suffix)?;
+            let value = match digits.strip_prefix("0x") {
+                Some(digits) => i128::from_str_radix(digits, 16).ok()?,
+                None => digits.parse().ok()?,
+            };
+            Some(Self::Integer(
+                name,
+                value as u64 & (u64::MAX >> (64 - bits)),
+            ))
+        });
+        let floats = [("lf", "f64"), ("f", "f32"), ("h", "f16")];
+        integer.or_else(|| {
+            floats.into_iter().find_map(|(suffix, name)| {
+                let digits = word.strip_suffix(suffix)?.trim_end_matches('_');
+                let value = match name {
+                    "f64" => digits.parse().ok()?,
+                    "f32" => digits.parse::<f32>().ok()?.into(),
+                    _ => f16::from_f64(digits.parse().ok()?).into(),
+                };
+                Some(Self::Float(name, value))
+            })
+        })
+    }
+
+    fn type_name(self) -> &'static str {
+        match self {
+            Self::Bool(_) => "bool",
+            Self::Integer(name, _) | Self::Float(name, _) => name,
+        }
+    }
+
+    /// As it lies in a buffer.
+    fn bits(self) -> u64 {
+        match self {
+            Self::Bool(truth) => truth.into(),
+            Self::Integer(_, bits) => bits,
+            Self::Float("f64", value) => value.to_bits(),
+            Self::Float(_, value) => (value as f32).to_bits().into(),
+        }
+    }
+
+    fn with_bits(self, bits: u64) -> Self {
+        match self {
+            Self::Bool(_) => Self::Bool(bits != 0),
+            Self::Integer(name, _) => Self::Integer(name, bits),
+            Self::Float("f64", _) => Self::Float("f64", f64::from_bits(bits)),
+            Self::Float(name, _) => Self::Float(name, f32::from_bits(bits as u32).into()),
+        }
+    }
+
+    /// WGSL that makes a value of this type from a `vec2u`.
+    fn read(self, pair: &str) -> String {
+        let wide = format!("(u64({pair}.x) | (u64({pair}.y) << 32u))");
+        match self.type_name() {
+            "bool" => format!("({pair}.x != 0u)"),
+            "u64" => wide,
+            name @ ("i64" | "f64") => format!("bitcast<{name}>({wide})"),
+            "f16" => format!("f16(bitcast<f32>({pair}.x))"),
+            "i16" => format!("i16(bitcast<i32>({pair}.x))"),
+            "u16" => format!("u16({pair}.x)"),
+            name => format!("bitcast<{name}>({pair}.x)"),
+        }
+    }
+
+    /// WGSL that makes a `vec2u` from a value of this type.
+    fn write(self, value: &str) -> String {
+        match self.type_name() {
+            "u64" | "i64" | "f64" => {
+                format!("vec2u(u32(bitcast<u64>({value})), u32(bitcast<u64>({value}) >> 32u))")
+            }
+            "f16" | "f32" => format!("vec2u(bitcast<u32>(f32({value})), 0u)"),
+            "i16" => format!("vec2u(u32(i32({value})), 0u)"),
+            _ => format!("vec2u(u32({value}), 0u)"),
+        }
+    }
+
+    fn accepts(self, found: Self, exact: bool, strict: bool) -> bool {
+        let (Self::Float(name, expected), Self::Float(_, found)) = (self, found) else {
+            return self == found;
+        };
+        let tolerance = match name {
+            _ if exact => 0.0,
+            "f16" => 4.0 * f16::EPSILON.to_f64(),
+            "f32" => 8.0 * f64::from(f32::EPSILON),
+            _ => 8.0 * f64::EPSILON,
+        };
+        match expected {
+            _ if expected.is_nan() => found.is_nan(),
+            // WGSL lets a device ignore the sign of zero.
+            _ if strict && exact => expected.to_bits() == found.to_bits(),
+            _ if expected.is_infinite() => expected == found,
+            _ => (expected - found).abs() <= tolerance * expected.abs().max(1.0),
+        }
+    }
+}
+
+struct Row<'a> {
+    text: &'a str,
+    answer: Vec<Literal>,
+    exact: bool,
+}
+
+/// A table as a kernel's parts.
+#[derive(Default)]
+struct Table<'a> {
+    rows: Vec<Row<'a>>,
+    operands: Vec<u64>,
+    answers: usize,
+    declarations: String,
+    statements: String,
+}
+
+impl<'a> Table<'a> {
+    fn parse(text: &'a str) -> Self {
+        let mut table = Self::default();
+        for line in text.lines().map(str::trim) {
+            match line.chars().next() {
+                None | Some('#') => {}
+                Some('|') => writeln!(table.declarations, "{}", &line[1..]).unwrap(),
+                Some(_) => table.add_row(line),
+            }
+        }
+        table
+    }
+
+    fn add_row(&mut self, line: &'a str) {
+        let exact = line.contains(" => ");
+        let parts = line.split_once(if exact { " => " } else { " ~> " });
+        let (text, answer) = parts.unwrap_or_else(|| panic!("no answer in `{line}`"));
+        let literal = |word| Literal::parse(word).unwrap_or_else(|| panic!("`{word}` in `{line}`"));
+        let answer: Vec<_> = answer.split_whitespace().map(literal).collect();
+
+        let (expression, scalar) = (self.read_operands(text), answer[0].type_name());
+        let declaration = match answer.len() {
+            1 => format!("let value: {scalar} = {expression}; let parts = vec2(value);"),
+            size => format!("let parts: vec{size}<{scalar}> = {expression};"),
+        };
+        write!(self.statements, "{{ {declaration}").unwrap();
+        for (part, literal) in answer.iter().enumerate() {
+            let (at, pair) = (self.answers, literal.write(&format!("parts[{part}]")));
+            write!(self.statements, " answers[id * ANSWERS + {at}] = {pair};").unwrap();
+            self.answers += 1;
+        }
+        self.statements += " }\n";
+        let text = text.trim();
+        self.rows.push(Row {
+            text,
+            answer,
+            exact,
+        });
+    }
+
+    fn read_operands(&mut self, expression: &str) -> String {
+        let is_separator = |letter: char| !(letter.is_alphanumeric() || "._-".contains(letter));
+        let pieces = expression.split_inclusive(is_separator).map(|piece| {
+            let word = piece.trim_end_matches(is_separator);
+            let Some(literal) = Literal::parse(word) else {
+                return piece.to_owned();
+            };
+            let pair = format!("operands[first + {}]", self.operands.len());
+            self.operands.push(literal.bits());
+            literal.read(&pair) + &piece[word.len()..]
+        });
+        pieces.collect()
+    }
+
+    /// Each thread's answers. `shared` makes all threads read the same operands, for which a compiler
+    /// has other instructions.
+    fn run(&self, gpu: &Device, strict: bool, shared: bool) -> Vec<u64> {
+        let source = format!(
+            "{}
+            const ANSWERS = {};
+            @group(0) @binding(0) var<storage, read> operands: array<vec2u>;
+            @group(0) @binding(1) var<storage, read_write> answers: array<vec2u>;
+            @compute @workgroup_size({THREADS}) fn main(@builtin(local_invocation_index) id: u32) {{
+                let first = {};\n{}}}",
+            self.declarations,
+            self.answers,
+            match shared {
+                true => "0u".to_owned(),
+                false => format!("id * {}", self.operands.len()),
+            },
+            self.statements,
+        );
+        let builder = gpu.kernel_builder(&source).ignore_out_of_bounds();
+        let kernel = builder.strict_float(strict).build().unwrap();
+        let operands = self.operands.repeat(THREADS);
+        let operands = gpu.upload::<u32>(bytemuck::cast_slice(&operands)).unwrap();
+        let mut answers = gpu.alloc::<u32>(2 * THREADS * self.answers).unwrap();
+        let call = kernel.call().bind("operands", &operands);
+        let call = call.bind_mut("answers", &mut answers);
+        call.workgroups(1).launch().unwrap();
+        bytemuck::pod_collect_to_vec(&answers.download().unwrap())
+    }
+}
+
+/// Checks every row on `gpu`, and fails with all that are wrong. With `StrictFloat` among `features`,
+/// the kernel is strict.
+pub fn check(gpu: &Device, text: &str, features: &[Feature]) {
+    if let Some(feature) = features.iter().find(|&&feature| !gpu.info().has(feature)) {
+        return skip(format_args!("{} lacks {feature}", gpu.info().id));
+    }
+    let (table, strict) = (Table::parse(text), features.contains(&Feature::StrictFloat));
+    let mut wrong = Vec::new();
+    for shared in [false, true] {
+        let answers = table.run(gpu, strict, shared);
+        let mut at = 0;
+        for row in &table.rows {
+            let each_thread = answers.chunks(table.answers).map(|answers| {
+                let parts = row.answer.iter().zip(&answers[at..]);
+                parts.map(|(part, &bits)| part.with_bits(bits)).collect()
+            });
+            let mistake = each_thread.into_iter().find(|found: &Vec<Literal>| {
+                let mut pairs = row.answer.iter().zip(found);
+                !pairs.all(|(expected, &found)| expected.accepts(found, row.exact, strict))
+            });
+            if let Some(found) = mistake {
+                wrong.push(format!(
+                    "{} gives {found:?}, not {:?}",
+                    row.text, row.answer
+                ));
+            }
+            at += row.answer.len();
+        }
+    }
+    wrong.sort();
+    wrong.dedup();
+    deviations::assert_only_known(gpu, &wrong);
+}
