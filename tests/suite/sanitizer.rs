@@ -17,7 +17,9 @@ fn sanitize(body: &str) -> Result<Vec<u32>> {
             {body}
         }}"
     );
-    let cpu = Device::builder().device("cpu".parse().unwrap()).sanitize(true);
+    let cpu = Device::builder()
+        .device("cpu".parse().unwrap())
+        .sanitize(true);
     try_run(&cpu.open()?, &source, 2, &[0; 128])
 }
 

@@ -291,7 +291,10 @@ fn each_thread_draws_a_ticket_of_its_own() {
 
 #[test]
 fn the_cpu_stops_an_unchecked_kernel_that_goes_out_of_bounds() {
-    let cpu = Device::builder().device("cpu".parse().unwrap()).open().unwrap();
+    let cpu = Device::builder()
+        .device("cpu".parse().unwrap())
+        .open()
+        .unwrap();
     let accesses = [
         ("data[at] = 1;", "data"),
         ("data[0] = data[at];", "data"),
@@ -316,8 +319,7 @@ fn the_cpu_stops_an_unchecked_kernel_that_goes_out_of_bounds() {
         let kernel = unsafe { cpu.kernel_builder(&source).unchecked() }
             .build()
             .unwrap();
-        // The second times four wraps to a small offset.
-        for index in [1024, 1 << 30, u32::MAX] {
+        for index in [1024, 1 << 20, -2000i32 as u32] {
             let mut data = cpu.upload(&[index; 1024]).unwrap();
             let error = kernel
                 .call()

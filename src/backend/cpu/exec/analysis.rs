@@ -1,6 +1,5 @@
 //! Which values differ between lanes, where lanes can part, and how long each register lives.
 
-use super::uses;
 use crate::shader::ir::{Input, Kernel, Memory, Operand, Operation, Register, Statement};
 
 /// After this many rounds everything counts as varying, which is only slower.
@@ -168,8 +167,9 @@ impl<'a> Analysis<'a> {
             };
             match item {
                 Item::Plain(statement) => {
-                    uses::reads(statement, |register| touch(register, 0));
-                    uses::writes(statement)
+                    statement.reads(|register| touch(register, 0));
+                    statement
+                        .writes()
                         .iter()
                         .for_each(|&result| touch(result, 1));
                 }
@@ -224,11 +224,9 @@ impl<'a> Analysis<'a> {
                     raise(&mut self.scopes[block].divergent, parts);
                 }
                 Item::Plain(statement) => {
-                    let results = uses::writes(statement);
+                    let results = statement.writes();
                     let mut varies = self.varies_by_itself(statement);
-                    uses::reads(statement, |register| {
-                        varies |= self.varying[register.index()]
-                    });
+                    statement.reads(|register| varies |= self.varying[register.index()]);
                     varies |= results.iter().any(|&result| {
                         self.varying[result.index()] || self.needs_mask(result, position)
                     });

@@ -268,11 +268,10 @@ pub(super) fn flush() -> Function {
     lanewise!(|a: u32| -> u32 { if a & 0x7f80_0000 == 0 { a & 1 << 31 } else { a } })
 }
 
-/// `base + index * stride`, or the greatest `u32` if that is less.
+/// `base + index * stride`, of an address.
 pub(super) fn offset() -> Function {
     lanewise!(|base: u32, index: u32, stride: u32| -> u32 {
-        let exact = u64::from(base) + u64::from(index) * u64::from(stride);
-        exact.min(u32::MAX.into()) as u32
+        base.wrapping_add(index.wrapping_mul(stride))
     })
 }
 

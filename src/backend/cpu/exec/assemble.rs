@@ -334,14 +334,14 @@ impl Assembler<'_> {
             terms.push((place, index.stride));
         }
         let scalar_bytes = u32::from(access.scalar_bytes);
-        let offset = u32::try_from(access.offset).unwrap_or(scalar_bytes.wrapping_neg());
-        if offset % scalar_bytes != 0 || terms.iter().any(|term| term.1 % scalar_bytes != 0) {
+        if access.offset % scalar_bytes != 0 || terms.iter().any(|term| term.1 % scalar_bytes != 0)
+        {
             return Err(malformed(access));
         }
 
         terms.sort_by_key(|(place, _)| !place.is_uniform());
         let (index, stride) = terms.pop().unwrap_or((self.word(0)?, 0));
-        let mut base = self.word(offset)?;
+        let mut base = self.word(access.offset)?;
         for (index, stride) in terms {
             let (varying, wide) = (!index.is_uniform(), false);
             let operands = [base, index, self.word(stride)?];
@@ -359,7 +359,6 @@ impl Assembler<'_> {
             base,
             index,
             stride,
-            last_index: u32::MAX / stride.max(1),
             bytes: scalar_bytes * scalars as u32,
             line: access.line,
         })

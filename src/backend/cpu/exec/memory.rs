@@ -34,7 +34,6 @@ impl Region {
     pub unsafe fn new(start: *mut u8, bytes: usize, lane_bytes: usize, contended: bool) -> Self {
         Self {
             start,
-            // The greatest offset stands for any that is greater.
             bytes: bytes.min(u32::MAX as usize - 1) as u32,
             lane_bytes,
             contended,
@@ -46,7 +45,7 @@ impl Region {
     }
 }
 
-/// Which bytes each lane touches: `bytes` of them, from `base + index * stride`.
+/// Which bytes each lane touches: `bytes` of them, from `base + index * stride`, which wraps.
 #[derive(Clone, Copy)]
 pub(super) struct Address {
     pub region: usize,
@@ -54,8 +53,6 @@ pub(super) struct Address {
     pub index: Place,
     /// Like `base`, a multiple of the scalar's size.
     pub stride: u32,
-    /// The greatest index that can be multiplied by `stride`.
-    pub last_index: u32,
     pub bytes: u32,
     pub line: u32,
 }
@@ -88,14 +85,14 @@ impl<'a> Cursor<'a> {
     /// The lane's offset. One that is out of bounds is noted in the batch.
     #[inline(always)]
     pub fn offset(&self, lane: usize) -> Option<u32> {
-        let scaled = u64::from(self.index.lane(lane)) * u64::from(self.address.stride);
-        let offset = u64::from(self.base.lane(lane)) + scaled;
-        if offset >= self.limit.into() {
+        let scaled = self.index.lane(lane).wrapping_mul(self.address.stride);
+        let offset = self.base.lane(lane).wrapping_add(scaled);
+        if offset >= self.limit {
             let Address { region, line, .. } = self.address;
             self.batch.note_stray(Stray { region, line, lane });
             return None;
         }
-        Some(offset as u32)
+        Some(offset)
     }
 
     /// A chunk's offsets, if all its lanes are active and in bounds.
@@ -105,19 +102,14 @@ impl<'a> Cursor<'a> {
             return None;
         }
         let (base, index) = (self.base.chunk(chunk), self.index.chunk(chunk));
-        let Address {
-            stride, last_index, ..
-        } = self.address;
+        let stride = self.address.stride;
         let offsets = chunk_of(
             #[inline(always)]
             |lane| base[lane].wrapping_add(index[lane].wrapping_mul(stride)),
         );
         let in_bounds = all(
             #[inline(always)]
-            |lane| {
-                let is_exact = (index[lane] <= last_index) & (offsets[lane] >= base[lane]);
-                is_exact & (offsets[lane] < self.limit)
-            },
+            |lane| offsets[lane] < self.limit,
         );
         in_bounds.then_some(offsets)
     }
@@ -332,7 +324,6 @@ macro_rules! by_size {
         match $count {
             1 => Some(isa::select::<_, _, $routine<$scalar, 1>>()),
             2 => Some(isa::select::<_, _, $routine<$scalar, 2>>()),
-            3 => Some(isa::select::<_, _, $routine<$scalar, 3>>()),
             4 => Some(isa::select::<_, _, $routine<$scalar, 4>>()),
             _ => None,
         }

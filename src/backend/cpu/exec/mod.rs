@@ -15,7 +15,6 @@ mod memory;
 mod registers;
 mod sanitizer;
 mod subgroup;
-mod uses;
 mod worker;
 
 use std::sync::OnceLock;
