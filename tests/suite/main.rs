@@ -8,6 +8,7 @@ mod command_line;
 mod common;
 mod devices;
 mod faults;
+mod fft;
 mod kernel_source;
 mod launches;
 #[cfg(all(feature = "cuda", target_os = "linux"))]

@@ -1,16 +1,22 @@
 //! Fourier transforms, as `numpy.fft` defines them.
 
+mod execute;
 mod host;
+mod numbers;
+mod plan;
 mod problem;
+mod tables;
+mod wgsl;
 
 use std::fmt;
 use std::marker::PhantomData;
 
 use num_complex::Complex;
 
+use self::execute::Executable;
 use self::problem::{Precision, Problem, Task};
 use crate::device::{Buffer, Device, Region, blame_caller};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::info::Feature;
 
 /// The precision of a transform: `f32` or `f64`.
@@ -326,11 +332,12 @@ impl Plan {
             // Reports a lost device, as every other call does.
             return buffers.output.zero();
         }
-        if !self.device.runs_on_host() {
-            let message = "transforms run only on the CPU backend";
-            return Err(Error::new(ErrorKind::Unsupported, message));
+        let (gpu, problem) = (&self.device, &self.problem);
+        if gpu.runs_on_host() {
+            return host::run(gpu, problem, task, &buffers);
         }
-        host::run(&self.device, &self.problem, task, &buffers)
+        let executable = Executable::get(gpu, problem, task, buffers.input.is_none())?;
+        executable.run(gpu, &buffers, task.is_inverse(), problem.scale(task))
     }
 }
 

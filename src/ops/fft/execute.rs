@@ -1,0 +1,293 @@
+//! Builds the kernels and tables of a schedule on a device, and queues its launches.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use num_complex::Complex64;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::plan::{self, Machine, Pass, Place, Port, Scratch, Step};
+use super::problem::{Precision, Problem, Task};
+use super::{Buffers, Norm, tables, wgsl};
+use crate::device::{Device, Kernel, Region};
+use crate::error::{Error, Result};
+use crate::shader::Options;
+
+/// The longest spectrum that the host computes. Longer ones would hold up the plan, so the device does.
+const HOST_SPECTRUM_POINTS: usize = 1 << 21;
+/// Long tables are computed and uploaded this many points at a time.
+const UPLOAD_POINTS: usize = 1 << 20;
+
+/// A schedule that is ready to run.
+pub(super) struct Executable {
+    precision: Precision,
+    launches: Vec<Launch>,
+    scratch: BTreeMap<Scratch, usize>,
+    chirps: BTreeMap<Place, Region>,
+}
+
+struct Compiled {
+    kernel: Kernel,
+    constants: Vec<(&'static str, Region)>,
+}
+
+struct Launch {
+    compiled: Arc<Compiled>,
+    /// Each binding's name, memory and bytes.
+    bindings: Vec<(&'static str, Place, Range<u64>)>,
+    grid: [u32; 2],
+    /// The integers of the kernel's `Launch`.
+    numbers: [u32; 9],
+}
+
+impl Executable {
+    /// From the device's cache, where the norms and the two directions share one.
+    pub fn get(
+        gpu: &Device,
+        problem: &Problem,
+        task: Task,
+        is_in_place: bool,
+    ) -> Result<Arc<Self>> {
+        let task = if task == Task::Inverse {
+            Task::Forward
+        } else {
+            task
+        };
+        let key = Problem {
+            norm: Norm::default(),
+            ..problem.clone()
+        };
+        gpu.cached((key, task, is_in_place), || {
+            let machine = Machine::new(gpu.limits(), problem.precision);
+            Self::build(
+                gpu,
+                &machine,
+                &plan::plan(&machine, problem, task, is_in_place)?,
+            )
+        })
+    }
+
+    fn build(gpu: &Device, machine: &Machine, schedule: &plan::Schedule) -> Result<Self> {
+        let mut kernels: FxHashMap<Step, Arc<Compiled>> = FxHashMap::default();
+        let (mut launches, mut chirps) = (Vec::new(), BTreeMap::new());
+        for step in &schedule.steps {
+            let key = step.kernel();
+            let compiled = match kernels.get(&key) {
+                Some(known) => Arc::clone(known),
+                None => Arc::new(compile(gpu, machine, &key)?),
+            };
+            kernels.insert(key, Arc::clone(&compiled));
+            let launch = Launch::new(gpu, machine.precision, step, compiled);
+            for &(_, place, _) in &launch.bindings {
+                if !chirps.contains_key(&place)
+                    && let Some(table) = chirp_table(gpu, machine.precision, place)?
+                {
+                    chirps.insert(place, table);
+                }
+            }
+            launches.push(launch);
+        }
+        Ok(Self {
+            precision: machine.precision,
+            launches,
+            scratch: schedule.scratch(),
+            chirps,
+        })
+    }
+
+    pub fn run(&self, gpu: &Device, buffers: &Buffers, is_inverse: bool, scale: f64) -> Result<()> {
+        let bytes = |points: usize| (points * self.precision.complex_bytes()) as u64;
+        let scratch = (self.scratch.iter())
+            .map(|(&scratch, &points)| Ok((scratch, gpu.scratch(bytes(points))?)))
+            .collect::<Result<BTreeMap<_, _>>>()?;
+        let memory = |place: Place| match place {
+            Place::Input => buffers.input,
+            Place::Output => Some(buffers.output),
+            Place::Spectrum => buffers.spectrum,
+            Place::Scratch(which) => scratch.get(&which),
+            Place::Chirp(_) | Place::ChirpSpectrum { .. } => self.chirps.get(&place),
+        };
+
+        let direction = if is_inverse { -1.0 } else { 1.0 };
+        let reals = [scale, scale * direction, direction];
+        let mut uniform = match self.precision {
+            Precision::Single => bytemuck::bytes_of(&reals.map(|real| real as f32)).to_vec(),
+            Precision::Double => bytemuck::bytes_of(&reals).to_vec(),
+        };
+        let reals_end = uniform.len();
+        for launch in &self.launches {
+            uniform.truncate(reals_end);
+            uniform.extend(bytemuck::bytes_of(&launch.numbers));
+            uniform.resize(uniform.len().next_multiple_of(16), 0);
+            let mut call = launch
+                .compiled
+                .kernel
+                .call()
+                .uniform_bytes("launch", &uniform);
+            for (name, region) in &launch.compiled.constants {
+                call = call.bind_region(name, region);
+            }
+            for (name, place, bytes) in &launch.bindings {
+                let region = memory(*place).filter(|region| bytes.end <= region.bytes());
+                let region = region.ok_or_else(|| {
+                    Error::internal(format!(
+                        "a transform's plan asks for bytes {bytes:?} of {place:?}"
+                    ))
+                })?;
+                call = call.bind_region(name, &region.slice(bytes.start, bytes.end - bytes.start));
+            }
+            call.workgroups(launch.grid).launch()?;
+        }
+        Ok(())
+    }
+}
+
+impl Launch {
+    fn new(gpu: &Device, precision: Precision, step: &Step, compiled: Arc<Compiled>) -> Self {
+        let pass = &step.pass;
+        let mut bindings = Vec::new();
+        let mut bind = |name, place, span: Range<usize>, is_real: bool| {
+            let size = precision.complex_bytes() as u64 / if is_real { 2 } else { 1 };
+            bindings.push((
+                name,
+                place,
+                span.start as u64 * size..span.end as u64 * size,
+            ));
+        };
+        let (source, target) = (&pass.source, &pass.target);
+        bind(
+            "output",
+            target.operand.place,
+            data_span(pass, target),
+            target.is_real,
+        );
+        if source.operand.place != target.operand.place {
+            bind(
+                "input",
+                source.operand.place,
+                data_span(pass, source),
+                source.is_real,
+            );
+        }
+        if let Some(spectrum) = pass.spectrum() {
+            bind("spectrum", spectrum.place, pass.span(spectrum), false);
+        }
+        let [from, to] =
+            [("source_chirp", source), ("target_chirp", target)].map(|(name, port)| {
+                let chirp = pass.chirp_span(port);
+                let numbers = [
+                    port.operand.address.offset - data_span(pass, port).start,
+                    port.edge.as_ref().map_or(0, |edge| edge.position.offset),
+                    chirp.as_ref().map_or(0, |(_, span)| span.start),
+                ];
+                chirp
+                    .into_iter()
+                    .for_each(|(place, span)| bind(name, place, span, false));
+                numbers
+            });
+
+        // Two dimensions hold more workgroups than one, and need no second kernel.
+        let tiles = pass.lines().div_ceil(step.tile.lines);
+        let height = tiles.div_ceil(gpu.limits().workgroups[0].max(1) as usize);
+        let width = tiles.div_ceil(height);
+        let twist = pass.twist.as_ref().map_or(0, |twist| twist.line.offset);
+        let numbers = [
+            pass.lines(),
+            width,
+            twist,
+            from[0],
+            from[1],
+            from[2],
+            to[0],
+            to[1],
+            to[2],
+        ];
+        Self {
+            compiled,
+            bindings,
+            grid: [width as u32, height as u32],
+            numbers: numbers.map(|number| number as u32),
+        }
+    }
+}
+
+/// What is bound for `port`. In place, one binding serves both ports.
+fn data_span(pass: &Pass, port: &Port) -> Range<usize> {
+    let [from, to] = [&pass.source, &pass.target].map(|port| pass.port_span(port));
+    match pass.source.operand.place == pass.target.operand.place {
+        true => from.start.min(to.start)..from.end.max(to.end),
+        false => pass.port_span(port),
+    }
+}
+
+fn compile(gpu: &Device, machine: &Machine, step: &Step) -> Result<Compiled> {
+    let generated = wgsl::generate(machine, step);
+    let tile = &step.tile;
+    let by_memory = machine.workgroup_points / (generated.workgroup_points + machine.points(1024));
+    let by_registers = machine.workgroup_registers / (tile.threads * tile.registers);
+    let resident = by_memory.min(by_registers).clamp(1, 16);
+    let options = Options {
+        skip_workgroup_zeroing: true,
+        resident_workgroups: Some(resident as u32),
+        ..Options::default()
+    };
+    let kernel = gpu.builtin_kernel("fft", &generated.source, options)?;
+    let table = tables::to_bytes(&generated.table, machine.precision);
+    let mut constants = Vec::new();
+    for (name, bytes) in [
+        ("table", &table[..]),
+        ("slots", bytemuck::cast_slice(&generated.slots)),
+    ] {
+        if !bytes.is_empty() {
+            let region = gpu.scratch(bytes.len() as u64)?;
+            region.write(bytes)?;
+            constants.push((name, region));
+        }
+    }
+    Ok(Compiled { kernel, constants })
+}
+
+/// The contents of `place`, if it is one of the tables of a long Bluestein transform.
+fn chirp_table(gpu: &Device, precision: Precision, place: Place) -> Result<Option<Region>> {
+    let upload = |points: usize, value: &(dyn Fn(usize) -> Complex64 + Sync)| {
+        let size = precision.complex_bytes() as u64;
+        let region = gpu.scratch(points as u64 * size)?;
+        for start in (0..points).step_by(UPLOAD_POINTS) {
+            let piece = (start..points.min(start + UPLOAD_POINTS)).into_par_iter();
+            let bytes = tables::to_bytes(&piece.map(value).collect::<Vec<_>>(), precision);
+            region
+                .slice(start as u64 * size, bytes.len() as u64)
+                .write(&bytes)?;
+        }
+        Ok::<_, Error>(region)
+    };
+    let make = || match place {
+        Place::ChirpSpectrum { len, padded } if padded <= HOST_SPECTRUM_POINTS => {
+            let spectrum = tables::chirp_spectrum(len, padded);
+            upload(padded, &|k| spectrum[k])
+        }
+        Place::ChirpSpectrum { len, padded } => {
+            let filter = upload(padded, &|k| tables::chirp_filter(k, len, padded))?;
+            let problem = Problem::new(&[padded], 1, None, Norm::default(), precision)?;
+            let buffers = Buffers {
+                input: None,
+                output: &filter,
+                spectrum: None,
+            };
+            Executable::get(gpu, &problem, Task::Forward, true)?.run(gpu, &buffers, false, 1.0)?;
+            // A table that outlives this call must not keep the result of a launch that failed.
+            gpu.sync()?;
+            Ok(filter)
+        }
+        Place::Chirp(len) => upload(len, &|k| tables::chirp(k, len)),
+        _ => Err(Error::internal(format!("{place:?} is not a table"))),
+    };
+    match place {
+        Place::Chirp(_) | Place::ChirpSpectrum { .. } => {
+            Ok(Some(Region::clone(&*gpu.cached((place, precision), make)?)))
+        }
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,128 @@
+//! The lines that one workgroup takes, and the threads that share them.
+
+use super::machine::Machine;
+use super::method::{Algorithm, Method};
+use super::pass::{Form, Pass};
+
+/// Threads are scheduled in groups of about this many.
+const WARP: usize = 32;
+/// The least that memory delivers, and what it delivers best.
+pub(super) const SECTOR_BYTES: usize = 32;
+pub(super) const CACHE_LINE_BYTES: usize = 128;
+/// A tile of this size leaves room for others, whose transfers then overlap its arithmetic.
+pub(super) const MODEST_TILE_BYTES: usize = 64 << 10;
+/// A workgroup of fewer threads is not worth starting.
+const LEAST_THREADS: usize = 128;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(in crate::ops::fft) struct Tile {
+    pub method: Method,
+    pub lines: usize,
+    pub threads: usize,
+    /// How many lines neighbouring threads run across before they move on to the next point, so that
+    /// they touch neighbouring addresses: 1 for rows, `lines` for columns. Each divides `lines`.
+    pub source_run: usize,
+    pub target_run: usize,
+    /// The registers that a thread is expected to need.
+    pub registers: usize,
+}
+
+/// The columns of `method` that go in a tile, out of `total`.
+pub(super) fn columns(machine: &Machine, method: &Method, total: usize) -> usize {
+    let fitting = |points: usize| (points.min(machine.workgroup_points) / method.room()).max(1);
+    let sector = machine.points(SECTOR_BYTES);
+    let wanted = (machine.points(CACHE_LINE_BYTES))
+        .min(fitting(machine.points(MODEST_TILE_BYTES)))
+        .min(total / machine.compute_units)
+        .max(sector)
+        .min(fitting(usize::MAX));
+    1 << wanted.ilog2()
+}
+
+impl Tile {
+    pub fn new(machine: &Machine, pass: &Pass, method: Method) -> Self {
+        let method = with_long_runs(machine, pass, method);
+        let runs = [&pass.source, &pass.target].map(|port| run(pass, &port.operand.address));
+        let widest = runs[0].max(runs[1]);
+        let butterflies = method.points() / method.largest_radix();
+        let fitting = match (method.algorithm, method.radices.len()) {
+            (Algorithm::Direct | Algorithm::Bluestein, 1) => usize::MAX,
+            _ => (machine.workgroup_points / method.room()).max(1),
+        };
+
+        let busy = (LEAST_THREADS / butterflies).max(1);
+        let mut lines = match widest {
+            1 => busy.min(fitting),
+            _ => {
+                let columns = columns(machine, &method, pass.lines());
+                columns.max(1 << busy.min(fitting).ilog2())
+            }
+        };
+        // A few neighbouring lines, as in an array of pairs, stay together.
+        let narrow = runs
+            .into_iter()
+            .filter(|&run| run < lines)
+            .max()
+            .unwrap_or(1);
+        lines -= lines % narrow;
+        let [source_run, target_run] = runs.map(|run| match run {
+            _ if run >= lines => lines,
+            _ if run == narrow => narrow,
+            _ => 1,
+        });
+
+        let words = machine.precision.complex_bytes() / 4;
+        let registers = (method.largest_radix() * words * 5 / 4 + 24).min(255);
+        let most = (machine.workgroup_registers / registers).min(machine.workgroup_threads);
+        Self {
+            threads: threads(&method, lines, most),
+            method,
+            lines,
+            source_run,
+            target_run,
+            registers,
+        }
+    }
+}
+
+/// How many consecutive lines lie closer together than the points of one.
+fn run(pass: &Pass, address: &Form) -> usize {
+    let dims = address.dims.iter().zip(&pass.counts);
+    dims.take_while(|&(&step, _)| step < address.point || pass.len == 1)
+        .map(|(_, count)| count)
+        .product()
+}
+
+/// A short row goes through two stages, so that several threads read it side by side.
+fn with_long_runs(machine: &Machine, pass: &Pass, mut method: Method) -> Method {
+    let has_rows = [&pass.source, &pass.target].map(|port| port.operand.address.point == 1);
+    if let [radix] = method.radices[..]
+        && has_rows.contains(&true)
+        && radix > machine.points(2 * SECTOR_BYTES)
+        && let Some(small) = (2..=radix.isqrt()).rfind(|&small| radix.is_multiple_of(small))
+    {
+        method.radices = vec![radix / small, small];
+    }
+    method
+}
+
+/// The number of threads, up to `most`, that stands idle least over all stages.
+fn threads(method: &Method, lines: usize, most: usize) -> usize {
+    let butterflies = |radix: usize| lines * method.points() / radix;
+    let most = if most < WARP {
+        most.max(1)
+    } else {
+        most - most % WARP
+    };
+    let least = butterflies(method.largest_radix()).min(most / 2);
+    let slots = |threads: usize| -> usize {
+        let rounds = |&radix: &usize| butterflies(radix).div_ceil(threads) * radix;
+        threads * method.radices.iter().map(rounds).sum::<usize>()
+    };
+    let candidates = (least.next_multiple_of(WARP)..=most).step_by(WARP);
+    // Of equals, the nearest to one thread for each of the largest butterflies.
+    let distance = |threads: usize| threads.abs_diff(butterflies(method.largest_radix()));
+    (candidates.filter(|&threads| threads > 0))
+        .min_by_key(|&threads| (slots(threads), distance(threads)))
+        .unwrap_or(most)
+}

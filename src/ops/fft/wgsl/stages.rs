@@ -1,0 +1,383 @@
+//! What a kernel does between its barriers.
+
+use super::super::numbers::generator_powers;
+
+use super::super::plan::{Algorithm, Step};
+use super::super::tables::{chirp, chirp_spectrum, rader_spectrum, root};
+use super::butterfly::butterfly;
+use super::layout::other_digits;
+use super::ports::{Holds, Points};
+use super::writer::Value;
+use super::{Generator, finishing_order, plus, times};
+
+/// Something that a thread does to the points of one butterfly.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Operation {
+    Read,
+    Write,
+    /// The stage's twiddles, then its butterfly.
+    Down,
+    /// The transpose of `Down`. A sweep of these transforms the result of a sweep of those.
+    Up,
+    Conjugate,
+    TimesSpectrum,
+    TimesChirp,
+    TimesChirpSpectrum,
+    TimesRaderSpectrum,
+}
+
+/// The code between two barriers.
+pub(super) enum Visit {
+    /// Reads lines into workgroup memory in Rader's order.
+    Gather,
+    /// Writes them from there.
+    Scatter,
+    Stage {
+        stage: usize,
+        /// As in `Tile`.
+        run: usize,
+        operations: Vec<Operation>,
+    },
+}
+
+impl Visit {
+    /// The stage and the run.
+    pub fn access(&self) -> Option<(usize, usize)> {
+        match *self {
+            Self::Stage { stage, run, .. } => Some((stage, run)),
+            Self::Gather | Self::Scatter => None,
+        }
+    }
+}
+
+pub(super) fn visits(Step { pass, tile }: &Step) -> Vec<Visit> {
+    use Operation::*;
+
+    let last = tile.method.radices.len() - 1;
+    let at = |stage: usize, operations: &[Operation]| -> Vec<(usize, Operation)> {
+        operations
+            .iter()
+            .map(|&operation| (stage, operation))
+            .collect()
+    };
+    let down: Vec<_> = (0..=last).map(|stage| (stage, Down)).collect();
+    let up: Vec<_> = (0..=last).rev().map(|stage| (stage, Up)).collect();
+    let there_and_back = |turn: &[Operation]| [&down[..], &at(last, turn), &up].concat();
+    let chirped = there_and_back(&[TimesChirpSpectrum, Conjugate]);
+    let (start, end) = (
+        at(0, &[Read, TimesChirp]),
+        at(0, &[Conjugate, TimesChirp, Write]),
+    );
+    let program = match (tile.method.algorithm, pass.spectrum()) {
+        (Algorithm::Direct, None) => vec![at(0, &[Read]), down.clone(), at(last, &[Write])],
+        (Algorithm::Direct, Some(_)) => {
+            vec![
+                at(0, &[Read]),
+                there_and_back(&[TimesSpectrum, Conjugate]),
+                at(0, &[Write]),
+            ]
+        }
+        (Algorithm::Rader, _) => vec![there_and_back(&[TimesRaderSpectrum])],
+        (Algorithm::Bluestein, None) => vec![start, chirped, end],
+        // The chirps that end one transform and start the other cancel.
+        (Algorithm::Bluestein, Some(_)) => {
+            let turn = at(0, &[Conjugate, TimesSpectrum, Conjugate]);
+            vec![start, chirped.clone(), turn, chirped, end]
+        }
+    };
+
+    let program = program.concat();
+    let stages = program.chunk_by(|a, b| a.0 == b.0).map(|together| {
+        let operations: Vec<Operation> = together.iter().map(|&(_, operation)| operation).collect();
+        Visit::Stage {
+            stage: together[0].0,
+            run: if operations[0] == Read {
+                tile.source_run
+            } else {
+                tile.target_run
+            },
+            operations,
+        }
+    });
+    match tile.method.algorithm {
+        Algorithm::Rader => [Visit::Gather]
+            .into_iter()
+            .chain(stages)
+            .chain([Visit::Scatter])
+            .collect(),
+        Algorithm::Direct | Algorithm::Bluestein => stages.collect(),
+    }
+}
+
+impl Generator<'_> {
+    pub(super) fn visit(&mut self, visit: &Visit) {
+        match visit {
+            Visit::Gather => self.gather(),
+            Visit::Scatter => self.scatter(),
+            Visit::Stage {
+                stage,
+                run,
+                operations,
+            } => self.stage(*stage, *run, operations),
+        }
+    }
+
+    /// Runs `body` for `step` sets of `count` points in each line of the tile. It is also given the
+    /// line's start in workgroup memory.
+    fn each_item(
+        &mut self,
+        run: usize,
+        step: usize,
+        count: usize,
+        body: impl FnOnce(&mut Self, &Points, &str),
+    ) {
+        let (lines, threads) = (self.tile.lines, self.tile.threads);
+        let items = lines * step;
+        if items > threads {
+            self.out.open(format_args!(
+                "for (var item = thread; item < {items}u; item += {threads}u)"
+            ));
+        } else {
+            self.out.open(if items < threads {
+                format!("if thread < {items}u")
+            } else {
+                String::new()
+            });
+            self.out.line("let item = thread;");
+        }
+        let in_tile = match run {
+            _ if lines == 1 => "0u".to_owned(),
+            _ if run == lines => format!("item % {run}u"),
+            1 => format!("item / {step}u"),
+            _ => format!("item % {run}u + item / {}u * {run}u", run * step),
+        };
+        let in_tile = self.out.bind("in_tile", in_tile);
+        let points = Points {
+            line: self
+                .out
+                .bind("line", format_args!("first_line + {in_tile}")),
+            first: self
+                .out
+                .bind("first", format_args!("item / {run}u % {step}u")),
+            step,
+            count,
+        };
+        self.out
+            .open(format_args!("if {} < launch.lines", points.line));
+        body(self, &points, &times(&in_tile, self.layout.line_stride));
+        self.out.close();
+        self.out.close();
+    }
+
+    fn in_tile(&self, index: String) -> String {
+        match self.layout.swizzle {
+            Some((shift, mask)) => format!("tile[({index}) ^ ((({index}) >> {shift}u) & {mask}u)]"),
+            None => format!("tile[{index}]"),
+        }
+    }
+
+    fn stage(&mut self, stage: usize, run: usize, operations: &[Operation]) {
+        let radices = &self.tile.method.radices;
+        let radix = radices[stage];
+        let butterflies = self.tile.method.points() / radix;
+        self.each_item(run, butterflies, radix, |this, points, line_start| {
+            let (mut terms, mut faster) = (vec![line_start.to_owned()], 1);
+            for digit in other_digits(radices.len(), stage) {
+                let coordinate = format!("{} / {faster}u % {}u", points.first, radices[digit]);
+                terms.push(times(&coordinate, this.layout.strides[digit]));
+                faster *= radices[digit];
+            }
+            let (slot, stride) = (
+                this.out.bind("slot", terms.join(" + ")),
+                this.layout.strides[stage],
+            );
+            let element = |this: &Self, index: usize| this.in_tile(plus(&slot, index * stride));
+
+            let mut values = Vec::new();
+            if operations[0] != Operation::Read {
+                for index in 0..radix {
+                    let element = element(this, index);
+                    values.push(this.out.load(element));
+                }
+            }
+            for &operation in operations {
+                values = this.operate(operation, stage, points, line_start, values);
+            }
+            if operations.last() != Some(&Operation::Write) {
+                for index in finishing_order(radix) {
+                    let (element, value) = (element(this, index), this.out.print(values[index]));
+                    this.out.line(format_args!("{element} = {value};"));
+                }
+            }
+        });
+    }
+
+    fn operate(
+        &mut self,
+        operation: Operation,
+        stage: usize,
+        points: &Points,
+        line_start: &str,
+        mut values: Vec<Value>,
+    ) -> Vec<Value> {
+        let (len, padded) = (self.pass.len, self.tile.method.points());
+        match operation {
+            Operation::Read => return self.read(points),
+            Operation::Write => self.write(points, std::mem::take(&mut values)),
+            Operation::Down => {
+                self.twiddle(stage, points, &mut values);
+                return butterfly(&mut self.out, &values);
+            }
+            Operation::Up => {
+                values = butterfly(&mut self.out, &values);
+                self.twiddle(stage, points, &mut values);
+            }
+            Operation::Conjugate => values.iter_mut().for_each(|value| *value = value.conj()),
+            Operation::TimesSpectrum => self.times_spectrum(points, &mut values),
+            Operation::TimesChirp => {
+                // Whole steps long, so that no index needs a guard.
+                let chirps = (0..len.next_multiple_of(points.step)).map(|k| chirp(k, len));
+                let table = self.table("chirp", 0, || chirps.collect());
+                self.times_table(table, points, &mut values[..len.div_ceil(points.step)]);
+            }
+            Operation::TimesChirpSpectrum => {
+                let table = self.table("spectrum", 0, || chirp_spectrum(len, padded));
+                self.times_table(table, points, &mut values);
+            }
+            Operation::TimesRaderSpectrum => {
+                // The line's first point adds to every result, and the sum of all is the first result.
+                let (sum, spare) = (
+                    self.out.print(values[0]),
+                    plus(line_start, self.layout.spare),
+                );
+                self.out.line("var origin = Complex();");
+                self.out.line(format_args!(
+                    "if {} == 0u {{ origin = tile[{spare}]; tile[{spare}] = origin + {sum}; }}",
+                    points.first
+                ));
+                let table = self.table("spectrum", 0, || rader_spectrum(&generator_powers(len)));
+                self.times_table(table, points, &mut values);
+                let origin = self.out.load("origin");
+                values[0] = self.out.add(values[0], origin);
+            }
+        }
+        values
+    }
+
+    fn times_table(&mut self, table: usize, points: &Points, values: &mut [Value]) {
+        for (index, value) in values.iter_mut().enumerate() {
+            let index = plus(&points.first, table + index * points.step);
+            let factor = self.out.load(format_args!("table[{index}]"));
+            *value = self.out.multiply(*value, factor);
+        }
+    }
+
+    /// Points past the pass's length, which only Bluestein's method has, become zero.
+    fn times_spectrum(&mut self, points: &Points, values: &mut [Value]) {
+        let Some(spectrum) = self.pass.spectrum() else {
+            return;
+        };
+        let start = self.index(&spectrum.address, points, None);
+        for (index, value) in values.iter_mut().enumerate() {
+            let holds = points.is_below(index, self.pass.len);
+            if holds == Holds::Never {
+                *value = Value::ZERO;
+                continue;
+            }
+            let index = holds.guard(plus(&start, index * points.step * spectrum.address.point));
+            let factor = self
+                .out
+                .load(holds.mask(format!("spectrum[{index}]"), "Complex()"));
+            *value = self.out.multiply(*value, factor);
+        }
+    }
+
+    /// Loads are dearer than products, so most twiddles are the product of two from the table.
+    fn twiddle(&mut self, stage: usize, points: &Points, values: &mut [Value]) {
+        let (radix, done) = (
+            values.len(),
+            self.tile.method.radices[..stage].iter().product::<usize>(),
+        );
+        if done == 1 {
+            return;
+        }
+        let low = (radix - 1).isqrt() + 1.min(radix);
+        let powers: Vec<usize> = (1..low).chain((low..radix).step_by(low)).collect();
+        let table = self.table("twiddles", stage, || {
+            let row = |&power: &usize| {
+                (0..done).map(move |k| root((power * k) as u64, (done * radix) as u64))
+            };
+            powers.iter().flat_map(row).collect()
+        });
+        let column = self
+            .out
+            .bind("at", format_args!("{} % {done}u", points.first));
+        let mut factors = vec![Value::ZERO; radix];
+        for (row, &power) in powers.iter().enumerate() {
+            factors[power] = self
+                .out
+                .load(format_args!("table[{}]", plus(&column, table + row * done)));
+        }
+        for power in 1..radix {
+            if factors[power].is_zero() {
+                factors[power] = self
+                    .out
+                    .multiply(factors[power % low], factors[power - power % low]);
+            }
+            values[power] = self.out.multiply(values[power], factors[power]);
+        }
+    }
+
+    /// Runs `body` for all points of the tile, with the element of workgroup memory for each.
+    fn each_permuted(&mut self, run: usize, body: impl FnOnce(&mut Self, &Points, Vec<String>)) {
+        let (len, tile) = (self.pass.len, self.tile);
+        let step = (tile.threads / tile.lines)
+            .max(4)
+            .max(len.div_ceil(64))
+            .min(len);
+        let count = len.div_ceil(step);
+        // Points past the end have a slot, to need no guard for it, but do not use it.
+        self.slots = vec![0; step * count];
+        self.slots[0] = self.layout.spare as u32;
+        for (place, point) in generator_powers(len).into_iter().enumerate() {
+            self.slots[point] = self.layout.slot(&tile.method.radices, place) as u32;
+        }
+        self.each_item(run, step, count, |this, points, line_start| {
+            let start = this.out.bind("slot", line_start);
+            let elements = (0..count).map(|index| {
+                let slot = this.out.bind(
+                    "slot",
+                    format_args!("slots[{}]", plus(&points.first, index * step)),
+                );
+                format!("tile[{start} + {slot}]")
+            });
+            let elements = elements.collect();
+            body(this, points, elements);
+        });
+    }
+
+    fn gather(&mut self) {
+        self.each_permuted(self.tile.source_run, |this, points, elements| {
+            let values = this.read(points);
+            for (index, (element, value)) in elements.into_iter().zip(values).enumerate() {
+                let store = format!("{element} = {};", this.out.print(value));
+                match points.is_below(index, this.pass.len) {
+                    Holds::If(condition) => {
+                        this.out.line(format_args!("if {condition} {{ {store} }}"))
+                    }
+                    _ => this.out.line(store),
+                }
+            }
+        });
+    }
+
+    fn scatter(&mut self) {
+        self.each_permuted(self.tile.target_run, |this, points, elements| {
+            let values = elements
+                .into_iter()
+                .map(|element| this.out.load(element))
+                .collect();
+            this.write(points, values);
+        });
+    }
+}
