@@ -6,6 +6,7 @@ mod completions;
 mod console;
 mod devices;
 mod run;
+mod sort;
 mod translate;
 
 use std::process::ExitCode;
@@ -37,6 +38,7 @@ struct Cli {
 enum Command {
     Devices(devices::Args),
     Bench(bench::Args),
+    Sort(sort::Args),
     Run(run::Args),
     Translate(translate::Args),
     Completions(completions::Args),
@@ -47,6 +49,7 @@ impl Command {
         match self {
             Self::Devices(args) => devices::run(args, console),
             Self::Bench(args) => bench::run(args, console),
+            Self::Sort(args) => sort::run(args, console),
             Self::Run(args) => run::run(args, console),
             Self::Translate(args) => translate::run(args, console),
             Self::Completions(args) => completions::run(args, console),

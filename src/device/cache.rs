@@ -9,11 +9,15 @@ use rustc_hash::FxHashMap;
 
 use super::journal::Label;
 use super::kernel::Kernel;
+use super::native::PtxKernel;
 use crate::error::{Error, Result};
 use crate::shader::{Options, Source};
 
 /// Plans hold device memory, so only so many are kept.
 const MAX_VALUES: usize = 256;
+
+/// The text's address, the entry, the threads and the dynamic shared bytes.
+type PtxKey = (usize, &'static str, u32, u32);
 
 struct Entry {
     key: Box<dyn Any + Send + Sync>,
@@ -32,6 +36,7 @@ struct Values {
 pub(super) struct Caches {
     /// By source, options, and whether it is built in.
     pub kernels: Mutex<FxHashMap<(Arc<Source>, Options, bool), Kernel>>,
+    pub ptx_kernels: Mutex<FxHashMap<PtxKey, Result<Arc<PtxKernel>>>>,
     pub host_labels: Mutex<FxHashMap<&'static str, Arc<Label>>>,
     values: Mutex<Values>,
 }

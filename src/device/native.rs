@@ -7,7 +7,7 @@ use super::queue::{Effects, Operation};
 use super::shared::Shared;
 use super::{Device, Region};
 use crate::backend::{Argument, Code, Command, KernelId, Launch};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::info::Backend;
 use crate::shader::ptx::Ptx;
 
@@ -87,8 +87,32 @@ impl Device {
         })
     }
 
-    /// Compiles `entry` of `text`, for workgroups of `threads`. Keep the result in [`cached`](Self::cached).
+    /// Whether built-in operations should take the paths that check the most.
+    pub(crate) fn checks_ops(&self) -> bool {
+        self.shared.checked_ops
+    }
+
+    /// Compiles `entry` of `text`, for workgroups of `threads`. The driver is asked once, even if it refuses.
     pub(crate) fn ptx_kernel(
+        &self,
+        text: &'static str,
+        entry: &'static str,
+        threads: u32,
+        dynamic_shared_bytes: u32,
+    ) -> Result<Arc<PtxKernel>> {
+        let key = (text.as_ptr().addr(), entry, threads, dynamic_shared_bytes);
+        if let Some(known) = self.caches.ptx_kernels.lock().get(&key) {
+            return known.clone();
+        }
+        let outcome = match self.load_ptx(text, entry, threads, dynamic_shared_bytes) {
+            Err(error) if error.kind() != ErrorKind::KernelRejected => return Err(error),
+            outcome => outcome.map(Arc::new),
+        };
+        self.caches.ptx_kernels.lock().insert(key, outcome.clone());
+        outcome
+    }
+
+    fn load_ptx(
         &self,
         text: &str,
         entry: &str,

@@ -17,6 +17,8 @@ mod random_kernels;
 #[cfg(feature = "cli")]
 mod run_command;
 mod sanitizer;
+mod scan;
+mod sort;
 #[cfg(feature = "cli")]
 mod translate_command;
 mod twins;

@@ -3,6 +3,7 @@
 mod kernels;
 mod measure;
 mod memory;
+mod sort;
 
 use serde::Serialize;
 
@@ -57,6 +58,7 @@ impl Row {
 fn all_rows() -> Vec<Row> {
     let mut rows = Vec::new();
     rows.extend(memory::rows());
+    rows.extend(sort::rows());
     rows.extend(kernels::rows());
     rows
 }

@@ -2,11 +2,12 @@
 //! each bucket from its lowest digit up.
 
 use std::mem::take;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
-use rayon::prelude::*;
 
 use super::key::{Format, Order, Word, with_format};
+use crate::ops::tasks::{Task, run_all};
 
 const BINS: usize = 256;
 const INSERTION_KEYS: usize = 32;
@@ -42,14 +43,6 @@ impl<'a, W: Word, V: Pod> Pairs<'a, W, V> {
         Self { keys, values }
     }
 
-    pub fn chunks(self, len: usize) -> impl IndexedParallelIterator<Item = Self>
-    where
-        V: Send,
-    {
-        let values = self.values.par_chunks_mut(len);
-        (self.keys.par_chunks_mut(len).zip(values)).map(|(keys, values)| Self { keys, values })
-    }
-
     fn copy_from(&mut self, source: &Self) {
         self.keys.copy_from_slice(source.keys);
         self.values.copy_from_slice(source.values);
@@ -67,16 +60,25 @@ fn sort_rows<W: Word, V: Pod + Send + Sync, const FLOAT: bool>(
     [keys, values, spare_keys, spare_values]: [&mut [u8]; 4],
 ) {
     let order = Order::<W, FLOAT>::new(format);
-    let rows = Pairs::<W, V>::from_bytes(keys, values).chunks(row_len);
-    let spares = Pairs::from_bytes(spare_keys, spare_values).chunks(row_len);
-    (rows.zip(spares).with_min_len(TASK_KEYS.div_ceil(row_len))).for_each(|(row, spare)| {
-        if row.keys.is_sorted_by(|&a, &b| order.of(a) > order.of(b)) {
-            row.keys.reverse();
-            row.values.reverse();
-        } else {
-            sort_bucket(order, row, spare, false);
-        }
-    });
+    let mut data = Pairs::<W, V>::from_bytes(keys, values);
+    let mut spare = Pairs::from_bytes(spare_keys, spare_values);
+    let mut tasks: Vec<Task<'_>> = Vec::new();
+    while !data.keys.is_empty() {
+        let len = data.keys.len().min(TASK_KEYS.next_multiple_of(row_len));
+        let (mut rows, mut spare) = (data.take_front(len), spare.take_front(len));
+        tasks.push(Box::new(move || {
+            while !rows.keys.is_empty() {
+                let (row, spare) = (rows.take_front(row_len), spare.take_front(row_len));
+                if row.keys.is_sorted_by(|&a, &b| order.of(a) > order.of(b)) {
+                    row.keys.reverse();
+                    row.values.reverse();
+                } else {
+                    sort_bucket(order, row, spare, false);
+                }
+            }
+        }));
+    }
+    run_all(tasks);
 }
 
 /// Sorts `data`, and leaves the result in `spare` if `into_spare`.
@@ -98,13 +100,16 @@ fn sort_bucket<'a, W: Word, V: Pod + Send + Sync, const FLOAT: bool>(
             return sort_by_passes(order, data, spare, lowest, passes, into_spare);
         }
         let sizes = split(order, &data, &mut spare, end.saturating_sub(8));
-        let buckets = (sizes.into_iter().filter(|&size| size > 0))
-            .map(|size| (spare.take_front(size), data.take_front(size)));
-        let finish = |(bucket, spare)| sort_bucket(order, bucket, spare, !into_spare);
-        return match len < TASK_KEYS {
-            true => buckets.for_each(finish),
-            false => buckets.collect::<Vec<_>>().into_par_iter().for_each(finish),
-        };
+        let mut tasks: Vec<Task<'_>> = Vec::new();
+        for size in sizes.into_iter().filter(|&size| size > 0) {
+            let (bucket, spare) = (spare.take_front(size), data.take_front(size));
+            let finish = move || sort_bucket(order, bucket, spare, !into_spare);
+            match len < TASK_KEYS {
+                true => finish(),
+                false => tasks.push(Box::new(finish)),
+            }
+        }
+        return run_all(tasks);
     }
     if into_spare {
         spare.copy_from(&data);
@@ -126,14 +131,43 @@ fn insertion_sort<W: Word, V: Pod, const FLOAT: bool>(
     }
 }
 
+/// The keys that each core takes at a time.
+fn chunk_len(len: usize) -> usize {
+    (len.div_ceil(4 * rayon::current_num_threads())).max(8 * TASK_KEYS)
+}
+
 fn varying_bits<W: Word, const FLOAT: bool>(order: Order<W, FLOAT>, keys: &[W]) -> u64 {
-    let first = order.of(keys[0]);
-    let of_chunk = |chunk: &[W]| -> u64 {
-        let differences = chunk.iter().map(|&key| order.of(key) ^ first);
-        differences.fold(W::zeroed(), |all, bits| all | bits).into()
-    };
-    let chunks = keys.par_chunks(8 * TASK_KEYS);
-    chunks.map(of_chunk).reduce(|| 0, |a, b| a | b)
+    let (first, all) = (order.of(keys[0]), &AtomicU64::new(0));
+    let mut tasks: Vec<Task<'_>> = Vec::new();
+    for chunk in keys.chunks(chunk_len(keys.len())) {
+        tasks.push(Box::new(move || {
+            let differences = chunk.iter().map(|&key| order.of(key) ^ first);
+            let bits = differences.fold(W::zeroed(), |all, bits| all | bits);
+            all.fetch_or(bits.into(), Ordering::Relaxed);
+        }));
+    }
+    run_all(tasks);
+    all.load(Ordering::Relaxed)
+}
+
+/// The size of each bin in each chunk.
+fn count<W: Word, const FLOAT: bool>(
+    order: Order<W, FLOAT>,
+    keys: &[W],
+    shift: u32,
+) -> Vec<[usize; BINS]> {
+    let chunks = keys.chunks(chunk_len(keys.len()));
+    let mut counts = vec![[0; BINS]; chunks.len()];
+    let mut tasks: Vec<Task<'_>> = Vec::new();
+    for (chunk, counts) in chunks.zip(&mut counts) {
+        tasks.push(Box::new(move || {
+            for &key in chunk {
+                counts[digit(order.of(key), shift)] += 1;
+            }
+        }));
+    }
+    run_all(tasks);
+    counts
 }
 
 #[inline]
@@ -148,17 +182,7 @@ fn split<W: Word, V: Pod + Send + Sync, const FLOAT: bool>(
     to: &mut Pairs<'_, W, V>,
     shift: u32,
 ) -> [usize; BINS] {
-    let tasks = 4 * rayon::current_num_threads();
-    let chunk_len = from.keys.len().div_ceil(tasks).max(8 * TASK_KEYS);
-    let count = |chunk: &[W]| {
-        let mut counts = [0; BINS];
-        for &key in chunk {
-            counts[digit(order.of(key), shift)] += 1;
-        }
-        counts
-    };
-    let counts: Vec<[usize; BINS]> = from.keys.par_chunks(chunk_len).map(count).collect();
-
+    let counts = count(order, from.keys, shift);
     // Each chunk gets its own part of each bucket.
     let mut rest = Pairs {
         keys: &mut *to.keys,
@@ -171,21 +195,27 @@ fn split<W: Word, V: Pod + Send + Sync, const FLOAT: bool>(
             parts.push((part.keys.iter_mut(), part.values.iter_mut()));
         }
     }
-    let chunks = (from.keys.par_chunks(chunk_len)).zip(from.values.par_chunks(chunk_len));
-    chunks.zip(parts).for_each(|((keys, values), mut parts)| {
-        let parts = &mut parts[..BINS];
-        for (&key, &value) in keys.iter().zip(values) {
-            let (key_slots, value_slots) = &mut parts[digit(order.of(key), shift)];
-            if let Some(slot) = key_slots.next() {
-                *slot = key;
+    let len = chunk_len(from.keys.len());
+    let mut tasks: Vec<Task<'_>> = Vec::new();
+    for ((keys, values), mut parts) in
+        (from.keys.chunks(len).zip(from.values.chunks(len))).zip(parts)
+    {
+        tasks.push(Box::new(move || {
+            let parts = &mut parts[..BINS];
+            for (&key, &value) in keys.iter().zip(values) {
+                let (key_slots, value_slots) = &mut parts[digit(order.of(key), shift)];
+                if let Some(slot) = key_slots.next() {
+                    *slot = key;
+                }
+                if size_of::<V>() > 0
+                    && let Some(slot) = value_slots.next()
+                {
+                    *slot = value;
+                }
             }
-            if size_of::<V>() > 0
-                && let Some(slot) = value_slots.next()
-            {
-                *slot = value;
-            }
-        }
-    });
+        }));
+    }
+    run_all(tasks);
     std::array::from_fn(|bin| counts.iter().map(|counts| counts[bin]).sum())
 }
 

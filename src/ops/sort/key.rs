@@ -48,6 +48,16 @@ impl Format {
         self.kind == Kind::Float
     }
 
+    /// Of a key and its value.
+    pub fn bytes(self) -> u64 {
+        (self.key_bytes + self.value_bytes).into()
+    }
+
+    /// Of a key or a value, whichever is wider.
+    pub fn widest_bytes(self) -> u64 {
+        self.key_bytes.max(self.value_bytes).into()
+    }
+
     /// The bits to invert in an integer key, or in a float's rank, so that unsigned order is the wanted one.
     pub fn flip(self) -> u64 {
         let bits = self.key_bytes * 8;
@@ -60,7 +70,7 @@ impl Format {
 }
 
 /// The bits of a key.
-pub(super) trait Word:
+pub(crate) trait Word:
     Pod
     + Ord
     + Send

@@ -1,16 +1,23 @@
 //! Stable sorts of keys, pairs and rows.
 
 mod cpu;
+mod cuda;
 mod key;
+mod plan;
+mod portable;
 mod run;
+mod slices;
+mod tiles;
 
 use bytemuck::Pod;
 
 use crate::device::{Buffer, Device, Region, blame_caller};
 use crate::error::{Error, Result};
 
-use key::Format;
 pub use key::Number;
+pub(crate) use key::{Format, Kind, Word};
+use run::Arrays;
+use slices::Slices;
 
 /// A sort with other than the default settings. [`Device::sorter`] makes one.
 ///
@@ -33,6 +40,7 @@ pub struct Sorter<'a> {
     device: &'a Device,
     descending: bool,
     row_len: Option<usize>,
+    progress: &'a (dyn Fn(f64) + Sync),
 }
 
 impl Device {
@@ -73,11 +81,12 @@ impl Device {
             device: self,
             descending: false,
             row_len: None,
+            progress: &|_| (),
         }
     }
 }
 
-impl Sorter<'_> {
+impl<'a> Sorter<'a> {
     /// Puts the greatest key first. Equal keys still keep their order.
     pub fn descending(mut self, descending: bool) -> Self {
         self.descending = descending;
@@ -87,6 +96,12 @@ impl Sorter<'_> {
     /// Sorts each row of `len` consecutive keys on its own.
     pub fn row_len(mut self, len: usize) -> Self {
         self.row_len = Some(len);
+        self
+    }
+
+    /// Has a sort of slices call `report`, now and then, with the share of its work that is done.
+    pub fn progress(mut self, report: &'a (dyn Fn(f64) + Sync)) -> Self {
+        self.progress = report;
         self
     }
 
@@ -126,6 +141,60 @@ impl Sorter<'_> {
         run::number_rows(gpu, &indices, row_len as u32)?;
         self.sort_regions(self.format::<K>(4), &copy, Some(&indices))?;
         Ok(Buffer::from_region(indices))
+    }
+
+    /// Sorts `keys` on the host, and waits. What the device cannot hold at once is sorted in runs, which
+    /// the host merges. The host needs room for a copy. After any error `keys` is as it was.
+    ///
+    /// ```
+    /// # let gpu = isogpu::Device::best()?;
+    /// let mut keys = vec![2i64, -7, 0];
+    /// gpu.sorter().sort_slice(&mut keys)?;
+    /// assert_eq!(keys, [-7, 0, 2]);
+    /// # Ok::<(), isogpu::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sort_slice<K: Number>(&self, keys: &mut [K]) -> Result<()> {
+        let _blame = blame_caller();
+        self.sort_slices(self.format::<K>(0), keys, &mut [])
+    }
+
+    /// As [`sort_slice`](Self::sort_slice), and moves each value, of 4 or 8 bytes, with its key.
+    #[track_caller]
+    pub fn sort_slice_pairs<K: Number, V: Pod>(
+        &self,
+        keys: &mut [K],
+        values: &mut [V],
+    ) -> Result<()> {
+        let _blame = blame_caller();
+        let format = self.pair_format::<K, V>(keys.len(), values.len())?;
+        self.sort_slices(format, keys, bytemuck::cast_slice_mut(values))
+    }
+
+    /// The indices that would sort `keys` on the host, counted from the start of each row.
+    #[track_caller]
+    pub fn argsort_slice<K: Number>(&self, keys: &[K]) -> Result<Vec<u64>> {
+        let row_len = self.checked_row_len(keys.len())? as u64;
+        let mut copy = slices::host_zeros(keys.len())?;
+        copy.copy_from_slice(keys);
+        let mut indices = slices::host_zeros(keys.len())?;
+        for (slot, index) in indices.iter_mut().zip((0..row_len).cycle()) {
+            *slot = index;
+        }
+        self.sort_slice_pairs(&mut copy, &mut indices)?;
+        Ok(indices)
+    }
+
+    fn sort_slices<K: Pod>(&self, format: Format, keys: &mut [K], values: &mut [u8]) -> Result<()> {
+        let row_len = self.checked_row_len(keys.len())?;
+        let keys = bytemuck::cast_slice_mut(keys);
+        slices::sort(
+            self.device,
+            format,
+            row_len,
+            Slices { keys, values },
+            self.progress,
+        )
     }
 
     fn format<K: Number>(&self, value_bytes: u32) -> Format {
@@ -176,7 +245,8 @@ impl Sorter<'_> {
         }
         let len = keys.bytes() / u64::from(format.key_bytes);
         let row_len = self.checked_row_len(len as usize)? as u64;
-        run::sort(gpu, format, row_len, keys, values)
+        let (keys, values) = (keys.clone(), values.cloned());
+        run::sort(gpu, format, row_len, &Arrays { keys, values })
     }
 }
 

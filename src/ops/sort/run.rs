@@ -1,26 +1,150 @@
-//! Carries out a sort.
+//! Carries out a sort. Every kernel is built and all scratch is taken before the first launch, so that a
+//! failure of either leaves the input as it was.
 
-use super::cpu;
 use super::key::Format;
+use super::plan::{Batch, Method, Plan, Step};
+use super::{cpu, cuda, portable};
+use crate::backend::BINDING_ALIGNMENT;
 use crate::device::{Device, Region};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 
-pub(super) fn sort(
+/// Keys and their values, on a device.
+#[derive(Clone)]
+pub(super) struct Arrays {
+    pub keys: Region,
+    pub values: Option<Region>,
+}
+
+impl Arrays {
+    pub fn allocate(gpu: &Device, format: Format, len: u64) -> Result<Self> {
+        let array = |size: u32| gpu.scratch(len * u64::from(size));
+        let values = (format.value_bytes > 0).then(|| array(format.value_bytes));
+        Ok(Self {
+            keys: array(format.key_bytes)?,
+            values: values.transpose()?,
+        })
+    }
+
+    fn part(&self, format: Format, first: u64, len: u64) -> Self {
+        let part =
+            |array: &Region, size: u32| array.slice(first * u64::from(size), len * u64::from(size));
+        Self {
+            keys: part(&self.keys, format.key_bytes),
+            values: (self.values.as_ref()).map(|values| part(values, format.value_bytes)),
+        }
+    }
+
+    fn copy_from(&self, source: &Self) -> Result<()> {
+        self.keys.copy_from(&source.keys)?;
+        (self.values.iter().zip(&source.values)).try_for_each(|(to, from)| to.copy_from(from))
+    }
+}
+
+/// The counts of a radix sort. `shaders/sort/count.wgsl` says what they hold.
+pub(super) struct Tables {
+    pub tiles: Region,
+    pub chunks: Region,
+    pub totals: Region,
+}
+
+/// The kernels of one [`Method`].
+enum Kernels {
+    Short(portable::Short),
+    Radix(portable::Radix),
+    CudaBlock(cuda::Block),
+    CudaRadix(cuda::Radix),
+}
+
+impl Kernels {
+    fn build(gpu: &Device, format: Format, method: Method) -> Result<Self> {
+        Ok(match method {
+            Method::Short => Self::Short(portable::Short::build(gpu, format)?),
+            Method::Radix(tile) => Self::Radix(portable::Radix::build(gpu, format, tile)?),
+            Method::CudaBlock(tile) => Self::CudaBlock(cuda::Block::build(gpu, format, tile)?),
+            Method::CudaRadix(tile) => Self::CudaRadix(cuda::Radix::build(gpu, format, tile)?),
+        })
+    }
+}
+
+pub(super) fn sort(gpu: &Device, format: Format, row_len: u64, data: &Arrays) -> Result<()> {
+    let len = data.keys.bytes() / u64::from(format.key_bytes);
+    if len == 0 || row_len == 1 {
+        return gpu.flush();
+    }
+    if gpu.runs_on_host() {
+        return sort_on_host(
+            gpu,
+            format,
+            row_len,
+            data,
+            Arrays::allocate(gpu, format, len)?,
+        );
+    }
+    let prepare = |has_ptx| -> Result<(Plan, Kernels)> {
+        let plan = Plan::new(gpu.info(), has_ptx, format, len / row_len, row_len)?;
+        let kernels = Kernels::build(gpu, format, plan.method)?;
+        Ok((plan, kernels))
+    };
+    let (plan, kernels) = match prepare(gpu.runs_native_cuda()) {
+        // A driver that cannot load the committed PTX still takes the translated WGSL.
+        Err(error) if gpu.runs_native_cuda() && error.kind() == ErrorKind::KernelRejected => {
+            prepare(false)?
+        }
+        outcome => outcome?,
+    };
+    let merge = (plan.spare_lens[1] > 0).then(|| portable::Merge::build(gpu, format));
+    let merge = merge.transpose()?;
+    let [spare, second_spare] = plan
+        .spare_lens
+        .map(|len| Arrays::allocate(gpu, format, len));
+    let spares = [spare?, second_spare?];
+    let tables = Tables {
+        tiles: gpu.scratch(plan.tables.tiles)?,
+        chunks: gpu.scratch(plan.tables.chunks)?,
+        totals: gpu.scratch(plan.tables.totals)?,
+    };
+
+    let sort_batch = |first, batch: Batch| {
+        let len = u64::from(batch.rows) * u64::from(batch.row_len);
+        let data = data.part(format, first, len);
+        let spare = || spares[0].part(format, 0, len);
+        match &kernels {
+            Kernels::Short(kernels) => kernels.sort(batch, &data),
+            Kernels::Radix(kernels) => kernels.sort(batch, &data, &spare(), &tables),
+            Kernels::CudaBlock(kernels) => kernels.sort(batch, &data),
+            Kernels::CudaRadix(kernels) => kernels.sort(batch, &data, &spare(), &tables),
+        }
+    };
+    let merge_pair = |merge: &portable::Merge, first, [left, right]: [u64; 2]| {
+        let runs = [
+            data.part(format, first, left),
+            data.part(format, first + left, right),
+        ];
+        let merged = [
+            spares[0].part(format, 0, left),
+            spares[1].part(format, 0, right),
+        ];
+        merge.write(&runs, 0, &merged[0])?;
+        merge.write(&runs, left as u32, &merged[1])?;
+        (runs.iter().zip(&merged)).try_for_each(|(run, merged)| run.copy_from(merged))
+    };
+    plan.steps.iter().try_for_each(|&step| match step {
+        Step::Sort { first, batch } => sort_batch(first, batch),
+        Step::Merge { first, lens } => {
+            (merge.iter()).try_for_each(|merge| merge_pair(merge, first, lens))
+        }
+    })
+}
+
+fn sort_on_host(
     gpu: &Device,
     format: Format,
     row_len: u64,
-    keys: &Region,
-    values: Option<&Region>,
+    data: &Arrays,
+    spare: Arrays,
 ) -> Result<()> {
-    if keys.bytes() == 0 {
-        return Ok(());
-    }
-    if !gpu.runs_on_host() {
-        return Err(Error::new(ErrorKind::Unsupported, "only the CPU sorts"));
-    }
-    let values = values.cloned().unwrap_or_else(|| keys.slice(0, 0));
-    let spares = [gpu.scratch(keys.bytes())?, gpu.scratch(values.bytes())?];
-    let written = [[keys.clone(), values], spares].concat();
+    let both = |Arrays { keys, values }| [keys.clone(), values.unwrap_or(keys.slice(0, 0))];
+    let written = [both(data.clone()), both(spare)].concat();
     gpu.run_on_host("sort", &written, &[], move |written, _| {
         if let [keys, values, spare_keys, spare_values] = written {
             cpu::sort(
@@ -33,11 +157,30 @@ pub(super) fn sort(
     })
 }
 
+/// Sets each of `indices` to its own index in its row.
 pub(super) fn number_rows(gpu: &Device, indices: &Region, row_len: u32) -> Result<()> {
-    let numbers: Vec<u32> = (0..row_len)
-        .cycle()
-        .take(indices.bytes() as usize / 4)
-        .collect();
-    gpu.owns(indices)?;
-    indices.write(bytemuck::cast_slice(&numbers))
+    if gpu.runs_on_host() {
+        return gpu.run_on_host(
+            "argsort",
+            std::slice::from_ref(indices),
+            &[],
+            move |written, _| {
+                let slots = bytemuck::cast_slice_mut::<u8, u32>(written[0]).iter_mut();
+                (slots.zip((0..row_len).cycle())).for_each(|(slot, index)| *slot = index);
+                Ok(())
+            },
+        );
+    }
+    let most = (gpu.limits().binding_bytes / BINDING_ALIGNMENT).max(1) * BINDING_ALIGNMENT;
+    (0..indices.bytes())
+        .step_by(most as usize)
+        .try_for_each(|offset| {
+            let piece = indices.slice(offset, most.min(indices.bytes() - offset));
+            portable::number(
+                gpu,
+                &piece,
+                (offset / 4 % u64::from(row_len)) as u32,
+                row_len,
+            )
+        })
 }

@@ -1,0 +1,30 @@
+// Keys and their digits. src/ops/sort/portable.rs puts `Key`, `Value` and the constants before this.
+
+struct Job {
+    // The bits to invert in a rank, for signed keys and for descending order.
+    flip: vec2u,
+    row_len: u32,
+    rows: u32,
+    row_tiles: u32,
+    // The workgroups that count a row, and the tiles that each of them takes.
+    row_chunks: u32,
+    chunk_tiles: u32,
+    // Which digit, from the lowest.
+    place: u32,
+}
+
+@group(0) @binding(0) var<uniform> job: Job;
+
+const THREADS = 256u;
+const BINS = 256u;
+const PLACES = 4u * KEY_WORDS;
+
+// Ascends in the sorted output.
+fn rank_of(key: Key) -> vec2u {
+    return plain_rank(key) ^ job.flip;
+}
+
+fn digit_of(key: Key, place: u32) -> u32 {
+    let rank = rank_of(key);
+    return (select(rank.y, rank.x, (KEY_WORDS == 2u) & (place < 4u)) >> (place % 4u * 8u)) & 255u;
+}

@@ -1,0 +1,188 @@
+//! `isogpu sort`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::args::{DeviceArgs, InputArgs, announce};
+use super::{Console, Status};
+use crate::error::{Error, Result};
+use crate::io::{self, Array, DType, Element, ReadOptions, Shape};
+use crate::ops::sort::{Number, Sorter};
+
+const PROGRESS_STEPS: f64 = 100.0;
+
+/// Sort an array along its last axis, exactly as numpy.sort(kind="stable") does
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  isogpu sort keys.npy -o sorted.npy\n  \
+    isogpu sort scores.npy -o ranking.npy --argsort --descending\n  \
+    isogpu sort keys.npy -o sorted.npy --values ids.npy --values-out sorted-ids.npy")]
+pub(super) struct Args {
+    /// The keys, of u32, i32, f32, u64, i64 or f64: .npy, a text table or raw binary
+    #[arg(value_name = "IN")]
+    keys: PathBuf,
+
+    /// Where the sorted keys go, or with --argsort the indices. It may be IN
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+
+    /// Put the greatest first; equal keys still keep their order
+    #[arg(long)]
+    descending: bool,
+
+    /// Write the indices, as i64, that would sort each row
+    #[arg(long, conflicts_with_all = ["values", "values_out"])]
+    argsort: bool,
+
+    /// An array of the keys' shape, with elements of 4 or 8 bytes, that moves with them
+    #[arg(long, value_name = "FILE", requires = "values_out")]
+    values: Option<PathBuf>,
+
+    /// Where the moved values go
+    #[arg(long, value_name = "FILE", requires = "values")]
+    values_out: Option<PathBuf>,
+
+    /// The values' element type, as --dtype is the keys'
+    #[arg(long, value_name = "TYPE", requires = "values", help_heading = "Input")]
+    values_dtype: Option<DType>,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
+    io::check_writable(&args.output)?;
+    if let Some(values_out) = &args.values_out {
+        io::check_writable(values_out)?;
+        if destination(values_out) == destination(&args.output) {
+            return Err(Error::invalid_argument("-o and --values-out name the same file").into());
+        }
+    }
+    let mut keys = args.input.read(&args.keys, console)?;
+    let (sort, row_len) = sort_for(&keys).map_err(io::in_file(&args.keys))?;
+    let mut values = match &args.values {
+        Some(path) => Some(read_values(path, &args, &keys, console)?),
+        None if args.argsort => Some(row_indices(&keys, row_len)?),
+        None => None,
+    };
+
+    let bar = console.progress(PROGRESS_STEPS as u64);
+    let report = |share: f64| bar.set_position((share * PROGRESS_STEPS) as u64);
+    // A sort that fails leaves its slices as they were, so the next device can start afresh.
+    let ((), gpu) = args.device.run(console, |gpu| {
+        bar.set_message(format!("sorting on {}", gpu.info().id));
+        let sorter = gpu.sorter().descending(args.descending).row_len(row_len);
+        sort(sorter.progress(&report), &mut keys, values.as_mut())
+    })?;
+    drop(bar);
+
+    let result = values.as_ref().filter(|_| args.argsort).unwrap_or(&keys);
+    // Neither file is replaced until both are whole.
+    let mut staged = vec![io::stage_array(&args.output, result)?];
+    if let (Some(path), Some(values)) = (&args.values_out, &values) {
+        staged.push(io::stage_array(path, values)?);
+    }
+    staged.into_iter().try_for_each(io::Staged::commit)?;
+
+    let (device, dtype, output) = (gpu.info().id, keys.dtype(), args.output.display());
+    let summary = json!({
+        "device": device,
+        "dtype": dtype.name(),
+        "shape": keys.shape(),
+        "output": output.to_string(),
+        "values_output": args.values_out.as_ref().map(|path| path.display().to_string()),
+    });
+    console.result(&summary, || {
+        format!(
+            "sorted {} {dtype} keys on {device} into {output}",
+            keys.len()
+        )
+    });
+    Ok(Status::Success)
+}
+
+/// The file that `path` names, whether or not it exists yet.
+fn destination(path: &Path) -> PathBuf {
+    let through_parent = || {
+        let path = std::path::absolute(path).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    (path.canonicalize().ok().or_else(through_parent)).unwrap_or_else(|| path.to_owned())
+}
+
+type Sort = fn(Sorter<'_>, &mut Array, Option<&mut Array>) -> Result<()>;
+
+/// The sort for the keys' type, and the length of their rows.
+fn sort_for(keys: &Array) -> Result<(Sort, usize)> {
+    let sort: Sort = match keys.dtype() {
+        DType::U32 => sort_as::<u32>,
+        DType::I32 => sort_as::<i32>,
+        DType::F32 => sort_as::<f32>,
+        DType::U64 => sort_as::<u64>,
+        DType::I64 => sort_as::<i64>,
+        DType::F64 => sort_as::<f64>,
+        other => {
+            let advice = if other.is_complex() {
+                ""
+            } else {
+                "; --dtype converts to one"
+            };
+            let message =
+                format!("keys must be u32, i32, f32, u64, i64 or f64, not {other}{advice}");
+            return Err(Error::invalid_argument(message).with("dtype", other.name()));
+        }
+    };
+    let no_axis = || Error::invalid_argument("a single number has no axis to sort along");
+    Ok((sort, *keys.shape().last().ok_or_else(no_axis)?))
+}
+
+fn sort_as<K: Number + Element>(
+    sorter: Sorter<'_>,
+    keys: &mut Array,
+    values: Option<&mut Array>,
+) -> Result<()> {
+    let keys = keys.as_mut_slice::<K>()?;
+    match values.map(|values| (values.dtype().size(), values.bytes_mut())) {
+        None => sorter.sort_slice(keys),
+        Some((4, bytes)) => sorter.sort_slice_pairs(keys, bytes.as_chunks_mut::<4>().0),
+        Some((_, bytes)) => sorter.sort_slice_pairs(keys, bytes.as_chunks_mut::<8>().0),
+    }
+}
+
+fn read_values(path: &Path, args: &Args, keys: &Array, console: &Console) -> Result<Array> {
+    let options = ReadOptions {
+        dtype: args.values_dtype,
+        decimal: args.input.table.decimal,
+        shape: args.input.shape.clone(),
+        ..ReadOptions::default()
+    };
+    let values = announce(io::read_array(path, &options)?, console);
+    let refusal = if values.shape() != keys.shape() {
+        let (given, wanted) = (Shape(values.shape()), Shape(keys.shape()));
+        Error::invalid_argument(format!(
+            "the values have shape {given}, and the keys {wanted}"
+        ))
+        .with("keys", keys.len())
+        .with("values", values.len())
+    } else if !matches!(values.dtype().size(), 4 | 8) {
+        let dtype = values.dtype();
+        let message = format!(
+            "values must have 4 or 8 bytes each, and {dtype} has {}",
+            dtype.size()
+        );
+        Error::invalid_argument(message).with("dtype", dtype.name())
+    } else {
+        return Ok(values);
+    };
+    Err(io::in_file(path)(refusal))
+}
+
+fn row_indices(keys: &Array, row_len: usize) -> Result<Array> {
+    let mut indices = Array::zeros(DType::I64, keys.shape())?;
+    let slots = indices.as_mut_slice::<i64>()?.iter_mut();
+    (slots.zip((0..row_len as i64).cycle())).for_each(|(slot, index)| *slot = index);
+    Ok(indices)
+}

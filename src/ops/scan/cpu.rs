@@ -1,0 +1,123 @@
+//! The stages of a scan on the CPU, over the same tree as `shaders/scan/scan.wgsl`.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::{Operator, Stage, TILE};
+use crate::device::Device;
+use crate::error::Result;
+use crate::ops::sort::Word;
+use crate::ops::tasks::{Task, run_all};
+
+const LEAVES: usize = TILE as usize;
+/// Enough work to be worth handing to another core.
+const TASK_TILES: usize = 64;
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Up,
+    Down { is_inclusive: bool },
+}
+
+pub(super) fn run(gpu: &Device, operator: Operator, stage: Stage<'_>) -> Result<()> {
+    let (direction, written, read) = match stage {
+        Stage::Reduce { input, totals } => (Direction::Up, totals, Some(input)),
+        Stage::Scan {
+            numbers,
+            prefixes,
+            is_inclusive,
+        } => (Direction::Down { is_inclusive }, numbers, prefixes),
+    };
+    let (written, read) = ([written.clone()], read.cloned());
+    gpu.run_on_host("scan", &written, read.as_slice(), move |written, read| {
+        let identity = [operator.identity()];
+        let size = operator.bytes() as usize;
+        let read = read
+            .first()
+            .map_or(&cast_slice(&identity)[..size], |read| *read);
+        let (of_tiles, of_numbers) = (TASK_TILES * size, TASK_TILES * LEAVES * size);
+        let (written_bytes, read_bytes) = match direction {
+            Direction::Up => (of_tiles, of_numbers),
+            Direction::Down { .. } => (of_numbers, of_tiles),
+        };
+        let mut tasks: Vec<Task<'_>> = Vec::new();
+        for (written, read) in (written[0].chunks_mut(written_bytes)).zip(read.chunks(read_bytes)) {
+            tasks.push(Box::new(move || apply(operator, direction, written, read)));
+        }
+        run_all(tasks);
+        Ok(())
+    })
+}
+
+fn apply(operator: Operator, direction: Direction, written: &mut [u8], read: &[u8]) {
+    let identity = operator.identity();
+    match (
+        operator.is_sum,
+        operator.format.is_float(),
+        operator.bytes(),
+    ) {
+        (true, true, 4) => each_tile(0.0, |a: f32, b| a + b, direction, written, read),
+        (true, true, _) => each_tile(0.0, |a: f64, b| a + b, direction, written, read),
+        (true, _, 4) => each_tile(0, u32::wrapping_add, direction, written, read),
+        (true, ..) => each_tile(0, u64::wrapping_add, direction, written, read),
+        (_, _, 4) => each_tile(identity as u32, winner(operator), direction, written, read),
+        _ => each_tile(identity, winner(operator), direction, written, read),
+    }
+}
+
+fn winner<W: Word>(Operator { format, .. }: Operator) -> impl Fn(W, W) -> W {
+    let (is_float, flip) = (format.is_float(), W::truncate(format.flip()));
+    let standing = move |number: W| match number.float_rank() {
+        _ if !is_float => number ^ flip,
+        nan if nan == !W::zeroed() => W::zeroed(),
+        rank => rank ^ flip,
+    };
+    move |a, b| if standing(b) < standing(a) { b } else { a }
+}
+
+fn each_tile<T: Pod>(
+    identity: T,
+    combine: impl Fn(T, T) -> T,
+    direction: Direction,
+    written: &mut [u8],
+    read: &[u8],
+) {
+    let (written, read): (&mut [T], &[T]) = (cast_slice_mut(written), cast_slice(read));
+    // The level of n nodes is at n to 2n, so the children of node k are at 4k on.
+    let mut tree = [identity; 2 * LEAVES];
+    let levels = [1, 4, 16, 64, 256].map(|nodes| nodes..2 * nodes);
+    let sum_up = |tree: &mut [T; 2 * LEAVES], tile: &[T]| {
+        tree[LEAVES..][..tile.len()].copy_from_slice(tile);
+        tree[LEAVES + tile.len()..].fill(identity);
+        for level in levels.iter().rev() {
+            for node in level.clone() {
+                let children = &tree[4 * node..][..4];
+                tree[node] = children[1..]
+                    .iter()
+                    .fold(children[0], |all, &child| combine(all, child));
+            }
+        }
+    };
+    let Direction::Down { is_inclusive } = direction else {
+        for (total, tile) in written.iter_mut().zip(read.chunks(LEAVES)) {
+            sum_up(&mut tree, tile);
+            *total = tree[1];
+        }
+        return;
+    };
+    for (tile, &prefix) in written.chunks_mut(LEAVES).zip(read) {
+        sum_up(&mut tree, tile);
+        tree[1] = prefix;
+        for level in &levels {
+            let includes_own = is_inclusive && 4 * level.start == LEAVES;
+            for node in level.clone() {
+                let mut before = tree[node];
+                for child in &mut tree[4 * node..][..4] {
+                    let after = combine(before, *child);
+                    *child = if includes_own { after } else { before };
+                    before = after;
+                }
+            }
+        }
+        tile.copy_from_slice(&tree[LEAVES..][..tile.len()]);
+    }
+}

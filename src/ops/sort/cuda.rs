@@ -1,0 +1,147 @@
+//! The launches of the CUDA C kernels in `kernels/sort`.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable, bytes_of};
+
+use super::key::Format;
+use super::plan::{Batch, CudaTile};
+use super::run::{Arrays, Tables};
+use super::tiles::CudaKernel;
+use crate::device::PtxArg::{Bytes, Read, Write};
+use crate::device::{Device, PtxArg, PtxKernel};
+use crate::error::{Error, Result};
+
+/// `Job` in `key.cuh`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Job {
+    flip: u64,
+    row_len: u32,
+    row_tiles: u32,
+    items: u32,
+    lane_flip: u32,
+}
+
+impl Job {
+    fn new(gpu: &Device, format: Format, tile: CudaTile) -> Self {
+        Self {
+            flip: format.flip(),
+            items: tile.items,
+            // No GPU is known to need the repair, so only this tests it.
+            lane_flip: if gpu.checks_ops() { 31 } else { 0 },
+            ..Self::zeroed()
+        }
+    }
+
+    fn of(self, batch: Batch) -> Self {
+        Self {
+            row_len: batch.row_len,
+            row_tiles: batch.row_tiles,
+            ..self
+        }
+    }
+}
+
+fn load(
+    gpu: &Device,
+    format: Format,
+    kernel: &CudaKernel,
+    shared_bytes: u32,
+) -> Result<Arc<PtxKernel>> {
+    gpu.ptx_kernel(
+        kernel.ptx(format),
+        kernel.entry,
+        kernel.threads,
+        shared_bytes,
+    )
+}
+
+pub(super) struct Block {
+    kernel: Arc<PtxKernel>,
+    job: Job,
+    value_bytes: u32,
+}
+
+impl Block {
+    pub fn build(gpu: &Device, format: Format, tile: CudaTile) -> Result<Self> {
+        Ok(Self {
+            kernel: load(gpu, format, tile.kernel, tile.shared_bytes)?,
+            job: Job::new(gpu, format, tile),
+            value_bytes: format.value_bytes,
+        })
+    }
+
+    pub fn sort(&self, batch: Batch, data: &Arrays) -> Result<()> {
+        let job = self.job.of(batch);
+        let arguments = [
+            Write(&data.keys),
+            data.values.as_ref().map_or(NULL, Write),
+            Bytes(bytes_of(&job)),
+            Bytes(bytes_of(&self.value_bytes)),
+        ];
+        // SAFETY: these are `sort_block`'s parameters. `data` holds the batch, and the plan chose a tile
+        // that holds a row and fits the shared memory.
+        unsafe { self.kernel.launch(batch.rows, &arguments) }
+    }
+}
+
+/// The values of a sort that has none.
+const NULL: PtxArg<'_> = Bytes(&[0; 8]);
+
+pub(super) struct Radix {
+    count: Arc<PtxKernel>,
+    sweep: Arc<PtxKernel>,
+    job: Job,
+    passes: u32,
+    /// The keys that a block of `count` takes at a time, and the blocks that fill the device.
+    count_step: u32,
+    count_blocks: u32,
+}
+
+impl Radix {
+    pub fn build(gpu: &Device, format: Format, tile: CudaTile) -> Result<Self> {
+        let count = CudaKernel::all_of("sort_count", format)
+            .next()
+            .ok_or_else(|| Error::internal("no CUDA kernel counts these keys"))?;
+        Ok(Self {
+            count: load(gpu, format, count, 0)?,
+            sweep: load(gpu, format, tile.kernel, tile.shared_bytes)?,
+            job: Job::new(gpu, format, tile),
+            passes: format.key_bytes,
+            count_step: count.threads * count.items,
+            count_blocks: count.resident * gpu.limits().compute_units.unwrap_or(1).max(1),
+        })
+    }
+
+    pub fn sort(&self, batch: Batch, data: &Arrays, spare: &Arrays, tables: &Tables) -> Result<()> {
+        let job = self.job.of(batch);
+        let row_blocks =
+            (self.count_blocks.div_ceil(batch.rows)).min(batch.row_len.div_ceil(self.count_step));
+        tables.totals.zero()?;
+        let arguments = [
+            Read(&data.keys),
+            Write(&tables.totals),
+            Write(&tables.tiles),
+            Bytes(bytes_of(&job)),
+            Bytes(bytes_of(&row_blocks)),
+        ];
+        // SAFETY: these are `sort_count`'s parameters, and the plan sized the tables for the batch.
+        unsafe { self.count.launch(batch.rows * row_blocks, &arguments) }?;
+        (0..self.passes).try_for_each(|pass| {
+            let arguments = [
+                Write(&data.keys),
+                Write(&spare.keys),
+                data.values.as_ref().map_or(NULL, Write),
+                spare.values.as_ref().map_or(NULL, Write),
+                Write(&tables.totals),
+                Write(&tables.tiles),
+                Bytes(bytes_of(&job)),
+                Bytes(bytes_of(&pass)),
+            ];
+            // SAFETY: these are `sort_sweep`'s parameters. It writes where the counts say, and they are
+            // of these keys, which the sort has borrowed exclusively.
+            unsafe { self.sweep.launch(batch.rows * batch.row_tiles, &arguments) }
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! Every tile size of the sort. `kernels/sort/build.py` reads the CUDA table from this file.
+
+use super::key::Format;
+use crate::info::{DeviceInfo, Feature};
+
+/// Threads in a workgroup of every WGSL kernel: one for each bin.
+pub(super) const THREADS: u32 = 256;
+/// Keys for each thread of `short.wgsl`.
+pub(super) const SHORT_ITEMS: u32 = 8;
+/// Keys for each thread of `merge.wgsl`.
+pub(super) const MERGE_ITEMS: u32 = 8;
+/// On CUDA, a longer row is worth a block of its own.
+pub(super) const LONGEST_SHARED_ROW: u64 = 512;
+
+/// Keys for each thread of `sweep.wgsl`, the most first. Odd counts spread even runs over the banks.
+const SWEEP_ITEMS: [u32; 5] = [31, 23, 15, 11, 7];
+/// The workgroup memory of `sweep.wgsl` besides its tile.
+const SWEEP_FIXED_BYTES: u32 = 1152;
+
+/// A committed CUDA kernel.
+#[derive(Clone, Copy)]
+pub(super) struct CudaKernel {
+    pub entry: &'static str,
+    key_bytes: u32,
+    value_bytes: u32,
+    pub threads: u32,
+    /// The most keys for each thread.
+    pub items: u32,
+    /// The blocks that share a multiprocessor.
+    pub resident: u32,
+    /// For integer keys, and for floats.
+    ptx: [&'static str; 2],
+}
+
+macro_rules! cuda_kernels {
+    ($($stage:ident $key:literal $value:literal $threads:literal $items:literal $resident:literal;)*) => {
+        const CUDA_KERNELS: &[CudaKernel] = &[$(CudaKernel {
+            entry: concat!("sort_", stringify!($stage)),
+            key_bytes: $key,
+            value_bytes: $value,
+            threads: $threads,
+            items: $items,
+            resident: $resident,
+            ptx: [cuda_kernels!(@ptx $stage $key $value $threads "int"), cuda_kernels!(@ptx $stage $key $value $threads "float")],
+        }),*];
+    };
+    (@ptx $stage:ident $key:literal $value:literal $threads:literal $kind:literal) => {
+        include_str!(concat!(
+            "../../../kernels/sort/ptx/", stringify!($stage), "_", $kind, $key, "_", $value, "_", $threads, ".ptx"
+        ))
+    };
+}
+
+// Only `sweep` depends on the values' width. A second row for a format is for the largest GPUs and inputs.
+cuda_kernels! {
+    // stage, key bytes, value bytes, threads, items, resident
+    count 4 0 512 16 4;
+    count 8 0 512 8 4;
+    block 4 0 512 15 2;
+    block 8 0 512 11 2;
+    sweep 4 0 512 31 2;
+    sweep 4 4 512 27 2;
+    sweep 4 4 1024 31 1;
+    sweep 4 8 512 19 2;
+    sweep 8 0 512 19 2;
+    sweep 8 4 512 19 2;
+    sweep 8 8 512 19 2;
+}
+
+impl CudaKernel {
+    pub fn all_of(entry: &str, format: Format) -> impl Iterator<Item = &'static Self> {
+        let value_bytes = if entry == "sort_sweep" {
+            format.value_bytes
+        } else {
+            0
+        };
+        let wanted = (entry, format.key_bytes, value_bytes);
+        (CUDA_KERNELS.iter())
+            .filter(move |row| (row.entry, row.key_bytes, row.value_bytes) == wanted)
+    }
+
+    pub fn ptx(&self, format: Format) -> &'static str {
+        self.ptx[usize::from(format.is_float())]
+    }
+}
+
+/// The shape of the WGSL radix sort on one device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct PortableTile {
+    /// Keys in a tile.
+    pub len: u32,
+    /// Keys for each thread that holds any.
+    pub items: u32,
+    /// Copies of the histogram in `count.wgsl`.
+    pub columns: u32,
+    pub look_back: bool,
+}
+
+impl PortableTile {
+    pub fn new(info: &DeviceInfo, format: Format) -> Self {
+        const TEAM: u32 = 16;
+        const TABLE_BYTES: u32 = 1024;
+
+        let bytes = info.limits.workgroup_bytes;
+        // Kernels that run on a CPU compile and run faster with a small tile, which must still dwarf its table.
+        let most = if info.is_hardware() {
+            48 << 10
+        } else {
+            17 << 10
+        };
+        let room = bytes
+            .min(most + SWEEP_FIXED_BYTES)
+            .saturating_sub(SWEEP_FIXED_BYTES);
+        let holders = (room / TABLE_BYTES * TEAM).clamp(TEAM, THREADS);
+        let fits = |&items: &u32| holders * items * format.widest_bytes() as u32 <= room;
+        let items = SWEEP_ITEMS.into_iter().find(fits).unwrap_or(1);
+        let look_back = info.has(Feature::ForwardProgress);
+        Self {
+            len: holders * items,
+            items,
+            columns: match info.is_hardware() && bytes >= 32 * TABLE_BYTES {
+                true => 32,
+                false => 8,
+            },
+            look_back,
+        }
+    }
+}
