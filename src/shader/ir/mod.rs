@@ -1,8 +1,8 @@
 //! The scalar IR: what CUDA's PTX is printed from, and what the CPU executes.
 //!
 //! A [`Kernel`] is one function, with every call inlined and every vector split. Its control flow is
-//! structured, and its registers may be assigned more than once. No thread reads a register that it
-//! has not written. An instruction reads all its operands before it writes.
+//! structured, and its registers may be assigned more than once. On every path, whatever the
+//! conditions, a register is written before it is read. An instruction reads all its operands before it writes.
 //!
 //! A thread is *active* at a statement if control reaches it there. Threads that part at an `If` or by
 //! a `Break` are together again at the end of that `If` or `Block`, which decides who takes part in a
@@ -36,6 +36,16 @@ pub(crate) enum Width {
     Bool,
     Bits32,
     Bits64,
+}
+
+impl Width {
+    pub fn unsigned(self) -> Type {
+        match self {
+            Self::Bool => Type::Bool,
+            Self::Bits32 => Type::U32,
+            Self::Bits64 => Type::U64,
+        }
+    }
 }
 
 /// How an instruction reads its operands. WGSL's 16-bit types live in 32-bit registers.

@@ -60,7 +60,7 @@ pub(crate) enum Unary {
     /// Ties go to even.
     Round,
     Sqrt,
-    /// Of an `F32`, to 2 ulp. Never in a strict kernel.
+    /// Of an `F32`, to 2 ulp. A subnormal may count as zero. Never in a strict kernel.
     InverseSqrt,
     /// Of an `F32`, to 2 ulp. Never in a strict kernel.
     Exp2,

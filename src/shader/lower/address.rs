@@ -9,6 +9,8 @@ use crate::shader::ir::{Access, Binary, Index, Memory, Operation, Statement, Typ
 pub(super) const WIDEST_BYTES: u32 = 16;
 /// The largest offset that a GPU's instruction holds.
 const MAX_FOLDED_BYTES: u64 = 1 << 23;
+/// Uniforms up to this size are read once, however often the kernel names them.
+const MAX_PARAMETER_BYTES: u32 = 128;
 /// How many operations deep an index is searched for a constant term.
 const SEARCH_DEPTH: u32 = 5;
 
@@ -19,6 +21,8 @@ pub(super) struct Address {
     offset: u32,
     /// A power of two that divides the address without its `offset`.
     alignment: u32,
+    /// Whether the memory never changes, and is small enough to keep in registers.
+    is_parameter: bool,
 }
 
 impl Address {
@@ -28,6 +32,15 @@ impl Address {
             indices: Vec::new(),
             offset: 0,
             alignment: alignment.min(WIDEST_BYTES),
+            is_parameter: false,
+        }
+    }
+
+    /// The start of a uniform or immediate of `bytes` bytes.
+    pub fn uniform(slot: usize, bytes: u32) -> Self {
+        Self {
+            is_parameter: bytes <= MAX_PARAMETER_BYTES,
+            ..Self::new(Memory::Slot(slot), WIDEST_BYTES)
         }
     }
 
@@ -83,6 +96,10 @@ impl Address {
     }
 
     pub fn load<'a>(&self, code: &'a Code, leaves: &[Leaf], line: u32) -> Vec<Number<'a>> {
+        if self.is_parameter && self.indices.is_empty() {
+            let preload = |leaf: &Leaf| code.preload(held_as(leaf.scalar), self.access(*leaf, 0));
+            return leaves.iter().map(preload).collect();
+        }
         let mut loaded = Vec::with_capacity(leaves.len());
         for run in self.runs(leaves) {
             let (results, values): (_, Vec<_>) =

@@ -10,7 +10,7 @@ use crate::shader::ir::{Type, Unary};
 
 pub(super) fn bitcast<'a>(scalars: &[Number<'a>], from: Scalar, to: Scalar) -> Vec<Number<'a>> {
     let (from_bits, to_bits) = (8 * i64::from(from.width), 8 * i64::from(to.width));
-    let unsigned = scalars[0].code.constant(held_as(to), 0).bits().ty;
+    let unsigned = held_as(to).width().unsigned();
     let cast: Vec<_> = if from_bits <= to_bits {
         let groups = scalars.chunks((to_bits / from_bits) as usize);
         let joined = groups.map(|group| join(group, from_bits, unsigned));
@@ -143,8 +143,7 @@ pub(super) fn times_sign<'a>(magnitude: Number<'a>, sign: Number<'a>) -> Number<
 /// Two to the power of an `I32` in the range of normal numbers.
 pub(super) fn power_of_two(exponent: Number, ty: Type) -> Number {
     let (digits, bias) = format(ty);
-    let unsigned = exponent.code.constant(ty, 0).bits().ty;
-    ((exponent + bias).convert(unsigned) << digits).read_as(ty)
+    ((exponent + bias).convert(ty.width().unsigned()) << digits).read_as(ty)
 }
 
 /// `value`, which is near 1, times two to the power of an `I32` of up to twice the normal range.

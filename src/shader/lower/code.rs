@@ -4,11 +4,17 @@
 //! value. Only a [`Cell`] changes, and reading one gives a copy.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
 use super::number::Number;
-use crate::shader::ir::{Label, Operand, Operation, Register, Statement, Type, Width};
+use crate::shader::ir::{
+    Access, Binary, Label, Operand, Operation, Register, Statement, Type, Unary, Width,
+};
+
+/// An `If` whose arms have no more statements than this, all cheap, becomes selects.
+const MAX_FLATTENED: usize = 12;
 
 /// One scalar of a variable that lives in registers.
 #[derive(Clone, Copy)]
@@ -28,6 +34,9 @@ pub(super) struct Code {
 struct State {
     /// The statements of every list that is open, outermost first.
     statements: Vec<Statement>,
+    /// The loads that come before everything else, and what each gave.
+    prologue: Vec<Statement>,
+    preloaded: FxHashMap<Access, Register>,
     /// How many statements there are in all.
     size: usize,
     /// Whether control never gets to the end of the innermost list.
@@ -54,6 +63,17 @@ struct Mark {
 
 fn value_of(cell: Register) -> Operation {
     Operation::Copy(Operand::Register(cell))
+}
+
+fn is_cheap(statement: &Statement) -> bool {
+    use Binary::{Divide, Remainder};
+    let Statement::Assign { operation, .. } = statement else {
+        return false;
+    };
+    !matches!(
+        operation,
+        Operation::Binary(Divide | Remainder, ..) | Operation::Unary(Unary::Sqrt, ..)
+    )
 }
 
 impl State {
@@ -110,8 +130,9 @@ impl Code {
 
     /// The body, the registers, and the number of labels.
     pub fn finish(&self) -> (Vec<Statement>, Vec<Width>, u32) {
-        let state = self.state.take();
-        (state.statements, state.registers, state.breaks.len() as u32)
+        let mut state = self.state.take();
+        state.prologue.append(&mut state.statements);
+        (state.prologue, state.registers, state.breaks.len() as u32)
     }
 
     pub fn size(&self) -> usize {
@@ -144,6 +165,19 @@ impl Code {
             Operand::Register(result)
         });
         self.number(ty, operand)
+    }
+
+    /// One scalar that never changes, loaded once as the kernel starts.
+    pub fn preload(&self, ty: Type, access: Access) -> Number<'_> {
+        let mut state = self.state.borrow_mut();
+        let register = state.preloaded.get(&access).copied().unwrap_or_else(|| {
+            let register = state.register(ty, None);
+            state.preloaded.insert(access.clone(), register);
+            let results = vec![register];
+            state.prologue.push(Statement::Load { results, access });
+            register
+        });
+        self.number(ty, Operand::Register(register))
     }
 
     pub fn definition(&self, register: Register) -> Option<Operation> {
@@ -204,16 +238,47 @@ impl Code {
             falls_through |= self.is_reachable();
             Ok(self.state.borrow_mut().close(mark))
         };
-        let statement = Statement::If {
-            condition: condition.operand,
-            accept: build(true)?,
-            reject: build(false)?,
-        };
+        let (accept, reject) = (build(true)?, build(false)?);
+        if accept.len() + reject.len() <= MAX_FLATTENED
+            && accept.iter().chain(&reject).all(is_cheap)
+        {
+            self.flatten(condition, [accept, reject]);
+            return Ok(());
+        }
         let mut state = self.state.borrow_mut();
         state.join(mark);
-        state.push(statement);
+        state.push(Statement::If {
+            condition: condition.operand,
+            accept,
+            reject,
+        });
         state.unreachable = !falls_through;
         Ok(())
+    }
+
+    /// Computes both arms of an `If`, and selects what each cell gets. Most are `&&` and `||`.
+    fn flatten(&self, condition: Number, arms: [Vec<Statement>; 2]) {
+        let mut outcomes = BTreeMap::<Register, [Option<Operand>; 2]>::new();
+        for (arm, statements) in arms.into_iter().enumerate() {
+            for statement in statements {
+                match statement {
+                    Statement::Assign {
+                        result,
+                        operation: Operation::Copy(value),
+                    } if self.definition(result).is_none() => {
+                        outcomes.entry(result).or_default()[arm] = Some(value);
+                    }
+                    _ => self.state.borrow_mut().statements.push(statement),
+                }
+            }
+        }
+        for (register, values) in outcomes {
+            let ty = self.state.borrow().registers[register.index()].unsigned();
+            let cell = Cell { register, ty };
+            let [accept, reject] =
+                values.map(|value| value.map_or_else(|| self.read(cell), |it| self.number(ty, it)));
+            self.write(cell, condition.select(accept, reject));
+        }
     }
 
     /// Runs the statements of `body` only where `condition` holds.

@@ -94,11 +94,7 @@ impl<'a> Number<'a> {
     }
 
     pub fn bits(self) -> Self {
-        self.read_as(match self.ty.width() {
-            Width::Bool => Type::Bool,
-            Width::Bits32 => Type::U32,
-            Width::Bits64 => Type::U64,
-        })
+        self.read_as(self.ty.width().unsigned())
     }
 
     /// Rust's `as`. A number is true unless it is zero.
@@ -161,6 +157,9 @@ impl<'a> Number<'a> {
             (Xor, _) if constant == ones => !self,
             (Divide, _) if unsigned_power => self >> i64::from(constant.ilog2()),
             (Remainder, _) if unsigned_power => self & (other - 1),
+            (Divide, 2..) if self.ty.width() == Width::Bits32 => self.quotient(other)?,
+            (Remainder, 1..) if self.ty.width() == Width::Bits32 => self - self / other * other,
+            (Subtract, _) => self + constant.wrapping_neg() as i64,
             (Add, _) => match self.definition()? {
                 Operation::Binary(Add, ty, base, earlier @ Operand::Constant(_))
                     if !ty.is_float() =>
@@ -171,6 +170,24 @@ impl<'a> Number<'a> {
             },
             _ => return None,
         })
+    }
+
+    /// Divides 32 bits by a constant with a multiplication (Granlund and Montgomery), as the driver does not.
+    fn quotient(self, divisor: Self) -> Option<Self> {
+        if self.ty == Type::I32 {
+            let magnitude = (self.abs().bits() / divisor.abs().bits()).read_as(Type::I32);
+            return Some((self ^ divisor).below(0).select(-magnitude, magnitude));
+        }
+        let divisor = divisor.constant()?;
+        let shift = i64::from(divisor.ilog2());
+        let reciprocal = |shift: i64| (1u128 << (32 + shift)).div_ceil(divisor.into()) as u64;
+        let times = |factor: u64| self.binary(Binary::MultiplyHigh, factor as i64);
+        if reciprocal(shift) * divisor - (1 << (32 + shift)) <= 1 << shift {
+            return Some(times(reciprocal(shift)) >> shift);
+        }
+        // The factor needs 33 bits. The top one is added apart, without overflow.
+        let low = times(reciprocal(shift + 1));
+        Some((((self - low) >> 1) + low) >> shift)
     }
 
     pub fn min(self, other: impl Other<'a>) -> Self {
@@ -279,7 +296,11 @@ impl<'a> Number<'a> {
             Some(0) => reject,
             Some(_) => accept,
             None if accept.operand == reject.operand => accept,
-            None if accept.ty == Type::Bool => (self & accept) | (!self & reject),
+            None if accept.ty == Type::Bool => match (accept.constant(), reject.constant()) {
+                (Some(1), _) => self | reject,
+                (_, Some(1)) => !self | accept,
+                _ => (self & accept) | (!self & reject),
+            },
             None => {
                 let operation = Operation::Select {
                     condition: self.operand,

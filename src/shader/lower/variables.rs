@@ -13,7 +13,6 @@ use super::number::Number;
 use super::types::{Elements, Extent, Leaf, held_as};
 use super::{Lowerer, Scalars, Value, unexpected};
 use crate::error::Result;
-use crate::shader::SlotKind;
 use crate::shader::ir::{self, Atomic, Memory, Statement, Type};
 
 /// No GPU has registers for more scalars than this.
@@ -85,13 +84,10 @@ impl<'a> Lowerer<'a> {
             let ty = &module.types[variable.ty].inner;
             let mut slots = self.program.slots.iter().enumerate();
             let value = match (variable.space, slots.find(|it| it.1.global == handle)) {
-                (_, Some((index, slot))) => {
-                    let alignment = match slot.kind {
-                        SlotKind::Storage { .. } => storage_alignment(ty),
-                        _ => WIDEST_BYTES,
-                    };
-                    Value::Memory(Address::new(Memory::Slot(index), alignment))
+                (AddressSpace::Storage { .. }, Some((index, _))) => {
+                    Value::Memory(Address::new(Memory::Slot(index), storage_alignment(ty)))
                 }
+                (_, Some((index, slot))) => Value::Memory(Address::uniform(index, slot.bytes)),
                 (AddressSpace::WorkGroup, _) => {
                     let memory = Memory::Workgroup(self.memories.workgroup.len());
                     self.memories.workgroup.push(ir::Variable {

@@ -10,6 +10,9 @@ use std::fmt::{self, Display};
 use super::{Printer, Term, emit};
 use crate::shader::ir::{Label, Operand, Scope, Statement, Width, walk};
 
+/// The longest test that is printed at both ends of its loop.
+const MAX_REPEATED_STATEMENTS: usize = 32;
+
 #[derive(Clone, Copy)]
 pub(super) struct Target(u32);
 
@@ -23,6 +26,23 @@ pub(super) fn is_subgroup_operation(statement: &Statement) -> bool {
     match statement {
         Statement::Barrier { scope, .. } => *scope == Scope::Subgroup,
         other => matches!(other, Statement::Subgroup { .. }),
+    }
+}
+
+/// For an `If` that holds only a `Break`: its condition, the value that does not break, and the `Break`.
+fn as_exit(statement: &Statement) -> Option<(Operand, bool, &Statement)> {
+    let Statement::If {
+        condition,
+        accept,
+        reject,
+    } = statement
+    else {
+        return None;
+    };
+    match (&accept[..], &reject[..]) {
+        ([], [leave @ Statement::Break(_)]) => Some((*condition, true, leave)),
+        ([leave @ Statement::Break(_)], []) => Some((*condition, false, leave)),
+        _ => None,
     }
 }
 
@@ -115,16 +135,42 @@ impl Printer<'_> {
                 self.plain_list(body, detour);
                 self.place(Target(label.0));
             }
-            Statement::Loop(body) => {
-                let again = self.new_label();
-                self.place(again);
-                self.plain_list(body, detour);
-                emit!(self, "bra {again}");
-            }
+            Statement::Loop(body) => self.plain_loop(body, detour),
             Statement::Break(label) => match detour.filter(|it| it.exits.contains(label)) {
                 Some(detour) => self.start_leaving(*label, detour.end),
                 None => emit!(self, "bra {}", Target(label.0)),
             },
+        }
+    }
+
+    /// The driver unrolls a loop only if it ends in a conditional branch back. So a test at the start is
+    /// printed twice: before the loop, and at its end.
+    fn plain_loop(&mut self, body: &[Statement], detour: Option<Detour>) {
+        let again = self.new_label();
+        let mut header = body.iter().take(MAX_REPEATED_STATEMENTS);
+        let first_test = (header.position(|it| it.bodies().next().is_some()))
+            .filter(|&at| as_exit(&body[at]).is_some());
+        let (header, rest) = body.split_at(first_test.map_or(0, |at| at + 1));
+        self.plain_list(header, detour);
+        self.place(again);
+
+        let mut round: Vec<_> = rest.iter().chain(header).collect();
+        let exit = round.last().and_then(|last| as_exit(last));
+        round.truncate(round.len() - usize::from(exit.is_some()));
+        for statement in round {
+            self.plain(statement, detour);
+        }
+        match exit {
+            Some((condition, stays, leave)) => {
+                let condition = self.in_register(condition, Width::Bool);
+                emit!(
+                    self,
+                    "@{}{condition} bra {again}",
+                    if stays { "" } else { "!" }
+                );
+                self.plain(leave, detour);
+            }
+            None => emit!(self, "bra {again}"),
         }
     }
 

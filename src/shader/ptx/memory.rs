@@ -191,10 +191,10 @@ impl Printer<'_> {
         }
         for index in &access.indices {
             let (register, stride) = (self.register(index.register), index.stride);
-            emit!(
-                self,
-                "mad.{multiply}.s32 {sum}, {register}, {stride}, {base}"
-            );
+            // The driver makes one instruction of these two, and two of a `mad.wide`.
+            let scaled = self.temporary(width);
+            emit!(self, "mul.{multiply}.s32 {scaled}, {register}, {stride}");
+            emit!(self, "add.s{bits} {sum}, {base}, {scaled}");
             base = sum.to_string();
         }
         if !fits {

@@ -85,7 +85,7 @@ impl Printer<'_> {
             Unary::Negate => return emit!(self, "neg.{typed} {to}, {a}"),
             Unary::Abs => return emit!(self, "abs.{typed} {to}, {a}"),
             Unary::Not => return emit!(self, "not.{bits} {to}, {a}"),
-            Unary::InverseSqrt => return emit!(self, "rsqrt.approx.f32 {to}, {a}"),
+            Unary::InverseSqrt => return emit!(self, "rsqrt.approx.ftz.f32 {to}, {a}"),
             Unary::Exp2 => return emit!(self, "ex2.approx.f32 {to}, {a}"),
             Unary::Log2 => return emit!(self, "lg2.approx.f32 {to}, {a}"),
             Unary::CountOnes => return emit!(self, "popc.b32 {to}, {a}"),
