@@ -11,8 +11,10 @@ mod faults;
 mod fft;
 mod kernel_source;
 mod launches;
+mod lowering;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod mock_cuda;
+mod ptx;
 mod random_kernels;
 #[cfg(feature = "cli")]
 mod run_command;

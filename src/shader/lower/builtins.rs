@@ -105,11 +105,16 @@ fn arithmetic<'a>(function: MathFunction, call: &Call<'a>) -> Option<Numbers<'a>
         InverseSqrt => call.map(elementary::inverse_sqrt),
         Fract => call.map(|x| x - x.unary(Unary::Floor)),
         Modf => [call.map(|x| x - x.unary(Unary::Trunc)), unary(Unary::Trunc)].concat(),
-        Frexp => [
-            call.map(|x| bits::frexp(x).0),
-            call.map(|x| bits::frexp(x).1),
-        ]
-        .concat(),
+        Frexp => {
+            // naga makes the exponent as wide as the float.
+            let ty = if call.scalar.width == 8 {
+                Type::I64
+            } else {
+                Type::I32
+            };
+            let exponents = call.map(|x| bits::frexp(x).1.convert(ty));
+            [call.map(|x| bits::frexp(x).0), exponents].concat()
+        }
         Ldexp => call.each(|[x, exponent]| bits::ldexp(x, exponent)),
         Sign => call.map(|x| (x.above(0)).select(x.like(1), x.below(0).select(x.like(-1), x))),
         Fma => call.each(|[a, b, c]| a.multiply_add(Fusion::Asked, b, c)),

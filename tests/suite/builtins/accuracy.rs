@@ -5,7 +5,8 @@ use std::f64::consts::{FRAC_PI_2, PI};
 use isogpu::{Device, Feature};
 
 use super::deviations;
-use crate::common::{each_device, skip};
+use crate::common::skip;
+use crate::ptx::each_device_and_ptxas;
 
 const SAMPLES: usize = 4096;
 
@@ -257,7 +258,7 @@ fn maths_functions_meet_their_bounds() {
     let expressions: Vec<_> = functions.iter().map(|function| function.wgsl).collect();
     let arguments = functions.iter().map(|function| function.domains);
     let arguments: Vec<_> = arguments.flat_map(arguments_in).collect();
-    each_device(|gpu| {
+    each_device_and_ptxas(|gpu| {
         for strict in [false, true] {
             if strict && !gpu.info().has(Feature::StrictFloat) {
                 continue;
@@ -373,7 +374,7 @@ fn strict_mode_gives_the_same_bits_as_the_cpu() {
         .each_ref()
         .map(|at| evaluate(&cpu, &expressions, at, true));
     let mut compared = false;
-    each_device(|gpu| {
+    each_device_and_ptxas(|gpu| {
         if !gpu.info().has(Feature::StrictFloat) || gpu.info().id == cpu.info().id {
             return;
         }

@@ -2,7 +2,8 @@
 
 use isogpu::{Device, Feature, Result};
 
-use crate::common::{each_device, skip};
+use crate::common::skip;
+use crate::ptx::each_device_and_ptxas;
 
 /// Launches `source`, whose only binding is `data`, and returns what that then holds.
 pub fn try_run(gpu: &Device, source: &str, workgroups: u32, data: &[u32]) -> Result<Vec<u32>> {
@@ -19,7 +20,7 @@ pub fn run(gpu: &Device, source: &str, workgroups: u32, data: &[u32]) -> Vec<u32
 }
 
 pub fn each_device_that_has(features: &[Feature], mut body: impl FnMut(&Device)) {
-    each_device(
+    each_device_and_ptxas(
         |gpu| match features.iter().find(|&&feature| !gpu.info().has(feature)) {
             Some(feature) => skip(format_args!("{} lacks {feature}", gpu.info().id)),
             None => body(gpu),

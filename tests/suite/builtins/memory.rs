@@ -3,7 +3,7 @@
 use isogpu::{Device, ErrorKind, Feature};
 
 use super::kernel::{each_device_that_has, run, scrambled};
-use crate::common::each_device;
+use crate::ptx::each_device_and_ptxas;
 
 /// In words: `a` 0, `b` 4, `c` 7, `m` 8, `inner` 16 with a stride of 4, `d` 24, `e` 32, and 40 in all.
 const RECORD: &str = "
@@ -94,7 +94,7 @@ fn a_struct_passes_through_every_space_and_its_padding_is_never_written() {
             expected[(20 + id) * 40 + field] = before[(19 - id) * 40 + field];
         }
     }
-    each_device(|gpu| assert_eq!(run(gpu, &source, 1, &before), expected));
+    each_device_and_ptxas(|gpu| assert_eq!(run(gpu, &source, 1, &before), expected));
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_runtime_array_ends_a_struct_and_knows_its_length() {
             data.length = arrayLength(&data.items);
             data.items[data.length - 1] = vec3(1, 2, 3);
         }";
-    each_device(|gpu| {
+    each_device_and_ptxas(|gpu| {
         assert_eq!(
             run(gpu, source, 1, &[9; 12]),
             [2, 9, 9, 9, 9, 9, 9, 9, 1, 2, 3, 9]
@@ -158,7 +158,7 @@ fn workgroup_and_private_memory_start_afresh_in_every_workgroup() {
             workgroupBarrier();
             data[id.x] += u32(mixed.flag) + atomicLoad(&mixed.count) + u32(mixed.values[49 - local].z) + own[local];
         }";
-    each_device(|gpu| assert_eq!(run(gpu, source, 300, &[1; 15_000]), [67; 15_000]));
+    each_device_and_ptxas(|gpu| assert_eq!(run(gpu, source, 300, &[1; 15_000]), [67; 15_000]));
 }
 
 /// Every thread applies each atomic to a total of its own kind.
@@ -208,7 +208,7 @@ macro_rules! check_atomics {
 
 #[test]
 fn storage_atomics_lose_no_update() {
-    each_device(|gpu| {
+    each_device_and_ptxas(|gpu| {
         check_atomics!(gpu, u32);
         check_atomics!(gpu, i32);
     });
@@ -249,7 +249,7 @@ fn atomics_return_what_was_there() {
             var<workgroup> own: atomic<i32>;
             @compute @workgroup_size(1) fn main() {{ let cell = &{cell}; {steps} }}"
         );
-        each_device(|gpu| {
+        each_device_and_ptxas(|gpu| {
             let kernel = gpu.kernel(&source, "main").unwrap();
             let mut data = gpu.alloc::<i32>(13).unwrap();
             kernel
@@ -286,7 +286,7 @@ fn each_thread_draws_a_ticket_of_its_own() {
             atomicAdd(&data.drawn[old], 100u);
         }";
     let expected = [[2000; 2].as_slice(), &[111; 2000]].concat();
-    each_device(|gpu| assert_eq!(run(gpu, source, 50, &[0; 2002]), expected));
+    each_device_and_ptxas(|gpu| assert_eq!(run(gpu, source, 50, &[0; 2002]), expected));
 }
 
 #[test]

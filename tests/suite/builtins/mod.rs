@@ -9,10 +9,10 @@ mod threads;
 
 use isogpu::Feature::{self, *};
 
-use crate::common::each_device;
+use crate::ptx::each_device_and_ptxas;
 
 fn check_everywhere(text: &str, features: &[Feature]) {
-    each_device(|gpu| table::check(gpu, text, features));
+    each_device_and_ptxas(|gpu| table::check(gpu, text, features));
 }
 
 #[test]

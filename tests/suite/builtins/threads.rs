@@ -4,7 +4,7 @@ use isogpu::{Device, Feature};
 
 use super::deviations;
 use super::kernel::{each_device_that_has, run, scrambled};
-use crate::common::each_device;
+use crate::ptx::each_device_and_ptxas;
 
 const WANDER: &str = "
     fn first_factor(n: u32) -> u32 {
@@ -67,7 +67,7 @@ fn wander(seed: u32, rounds: u32) -> u32 {
 fn each_thread_follows_its_own_path() {
     let seeds = scrambled(3000);
     let expected: Vec<_> = seeds.iter().map(|&seed| wander(seed, 12)).collect();
-    each_device(|gpu| {
+    each_device_and_ptxas(|gpu| {
         for size in [1, 7, 64, 200, gpu.limits().workgroup_threads.min(1024)] {
             let source = format!(
                 "{WANDER}
@@ -91,7 +91,7 @@ fn a_long_loop_runs_to_its_end() {
             for (var i = 0u; i < arrayLength(&data); i++) { sum += data[i]; }
             data[0] = sum;
         }";
-    each_device(|gpu| {
+    each_device_and_ptxas(|gpu| {
         let sum = run(gpu, source, 1, &[1; 100_000])[0];
         let wrong = (sum != 100_000).then(|| format!("a sum of 100,000 ones gives {sum}"));
         deviations::assert_only_known(gpu, wrong.as_slice());
@@ -123,7 +123,7 @@ fn barriers_order_a_reduction() {
         .chunks(128)
         .map(|group| group.iter().map(|value| value >> 8).sum());
     let expected: Vec<u32> = sums.flat_map(|sum| [sum; 128]).collect();
-    each_device(|gpu| assert_eq!(run(gpu, source, 40, &values), expected));
+    each_device_and_ptxas(|gpu| assert_eq!(run(gpu, source, 40, &values), expected));
 }
 
 #[test]
