@@ -183,6 +183,14 @@ impl Error {
         self
     }
 
+    /// Names `launcher` wherever the error names the line of Rust `caller`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn launched_at(mut self, caller: &str, launcher: &str) -> Self {
+        self.0.message = self.0.message.replace(caller, launcher);
+        (self.0.fields).retain(|field, _| field != "caller" && field != "suspects");
+        self
+    }
+
     /// Keeps the driver's words from the error that this one replaces.
     pub(crate) fn with_detail_of(mut self, cause: &Self) -> Self {
         self.0.detail.clone_from(&cause.0.detail);

@@ -8,6 +8,7 @@ mod error;
 mod info;
 mod io;
 mod ops;
+mod parity;
 mod shader;
 mod workload;
 
@@ -24,5 +25,6 @@ pub use num_complex::Complex;
 pub use ops::fft::{Fft, FftBuilder, Norm, Real, RealFft};
 pub use ops::scan::Reduction;
 pub use ops::sort::{Number, Sorter};
+pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree};
 pub use shader::{Language, Translator, Twin};
 pub use workload::propagate;

@@ -116,7 +116,7 @@ impl InputArgs {
     }
 }
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 pub(super) struct TableArgs {
     /// Read one column of a text table, by its heading or by its number from 0
     #[arg(long, value_name = "NAME|N", help_heading = "Input")]

@@ -12,6 +12,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::parity::render::printable;
 
 pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
@@ -97,6 +98,9 @@ impl Console {
     }
 
     fn remark(&self, style: Style, label: &str, text: impl Display) {
+        // It may quote a file that somebody else wrote.
+        let text =
+            Vec::from_iter(text.to_string().replace('\t', " ").lines().map(printable)).join("\n");
         let line = format!("{style}{label}:{style:#} {text}\n");
         let _ = (self.bars).suspend(|| anstream::stderr().write_all(line.as_bytes()));
     }

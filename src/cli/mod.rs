@@ -2,12 +2,15 @@
 
 mod args;
 mod bench;
+mod check;
+mod compare;
 mod completions;
 mod console;
 mod devices;
 mod run;
 mod sort;
 mod translate;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -37,6 +40,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Devices(devices::Args),
+    Check(check::Args),
+    Compare(compare::Args),
+    Worker(worker::Args),
     Bench(bench::Args),
     Sort(sort::Args),
     Run(run::Args),
@@ -48,6 +54,9 @@ impl Command {
     fn run(self, console: &Console) -> anyhow::Result<Status> {
         match self {
             Self::Devices(args) => devices::run(args, console),
+            Self::Check(args) => check::run(args, console),
+            Self::Compare(args) => compare::run(args, console),
+            Self::Worker(args) => worker::run(args, console),
             Self::Bench(args) => bench::run(args, console),
             Self::Sort(args) => sort::run(args, console),
             Self::Run(args) => run::run(args, console),

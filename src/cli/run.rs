@@ -35,7 +35,7 @@ pub(super) struct Args {
     sanitize: bool,
 }
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Kernel")]
 pub(super) struct BuildArgs {
     /// The entry point, if the file has several
@@ -55,7 +55,7 @@ pub(super) struct BuildArgs {
     pub strict_float: bool,
 }
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Kernel")]
 pub(super) struct KernelArgs {
     /// Launch this many threads, rounded up to whole workgroups
@@ -98,6 +98,15 @@ pub(super) struct KernelArgs {
 }
 
 impl KernelArgs {
+    /// Whether any option is given that only a launch takes.
+    pub(super) fn describes_a_launch(&self) -> bool {
+        let without = Self {
+            allow_native: self.allow_native,
+            ..Self::default()
+        };
+        *self != without
+    }
+
     pub(super) fn spec(&self, path: &Path) -> Result<KernelSpec> {
         Ok(KernelSpec {
             name: path.display().to_string(),

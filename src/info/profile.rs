@@ -23,7 +23,7 @@ const MAX_FILE_BYTES: u64 = MIB;
 /// assert!(!gpu.info().has(Feature::F64));
 /// # Ok::<(), isogpu::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, Deserialize)]
 pub struct Profile {
     name: String,
     features: BTreeSet<Feature>,

@@ -32,7 +32,7 @@ use crate::error::{ErrorKind, Result};
 pub struct Twin {
     pub(crate) language: TwinLanguage,
     pub(crate) text: String,
-    entry: Option<String>,
+    pub(crate) entry: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 //! Every mistake in the request is found without a device, so a [`Launch`] can then run on several.
 
 mod packing;
+mod resident;
 mod settings;
 
 use std::path::Path;
@@ -17,6 +18,7 @@ use crate::shader::{
     Binding, BoundsPolicy, Interface, Options, Shader, SlotKind, Source, Twin, quoted_list,
 };
 use packing::{Form, Packing};
+pub(crate) use resident::Placement;
 use settings::Uniform;
 
 /// No device takes a uniform this large, so nothing is lost by refusing one before it is allocated.

@@ -99,8 +99,8 @@ fn common_dtype(layout: &Layout) -> DType {
 /// The array that stands for a binding's contents.
 #[derive(Clone, Debug)]
 pub(super) struct Form {
-    dtype: DType,
-    shape: Vec<usize>,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
     /// The length of the binding's runtime-sized array.
     elements: usize,
 }
@@ -172,7 +172,7 @@ impl<'a> Packing<'a> {
     }
 
     /// Checks that an array of this type and shape is a value of the binding's type.
-    fn form_of(&self, dtype: DType, shape: &[usize]) -> Result<Form> {
+    pub fn form_of(&self, dtype: DType, shape: &[usize]) -> Result<Form> {
         let parts = if dtype.is_complex() { &[2][..] } else { &[] };
         let axes = [shape, parts].concat();
         let (scalars, fixed) = (product(&axes), count_scalars(self.layout, 0));
@@ -210,7 +210,7 @@ impl<'a> Packing<'a> {
     }
 
     /// Whether the array's bytes are the binding's.
-    fn is_dense(&self, form: &Form) -> bool {
+    pub fn is_dense(&self, form: &Form) -> bool {
         let scalars = count_scalars(self.layout, form.elements);
         self.binding.scalar.is_some() && scalars * self.dtype().size() == self.bytes(form)
     }

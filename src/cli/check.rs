@@ -1,0 +1,292 @@
+//! `isogpu check`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::args::LikeArgs;
+use super::compare::OutputArgs;
+use super::run::KernelArgs;
+use super::{Console, Status};
+use crate::error::{Error, ErrorKind, Result};
+use crate::io::{self, in_file};
+use crate::parity::render::printable;
+use crate::parity::report::Finding;
+use crate::parity::session::{Session, Settings};
+use crate::parity::verdict::Verdict;
+use crate::workload::case::{Case, Plan};
+use crate::workload::launch::PreparedKernel;
+use crate::workload::suite;
+
+/// Run cases on every device, compare results and errors, and say why they differ
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  \
+        isogpu check                                  # the built-in suite\n  \
+        isogpu check scale.wgsl --threads 1000 --in data=x.npy --set factor=2.5\n  \
+        isogpu check cases/ --remote 'ssh jetson isogpu' --html parity.html\n  \
+        isogpu check sort.toml --repeat 500 --shrink",
+    mut_arg("outputs", |arg| arg.value_name("NAME[=FILE]").value_parser(parse_output).help(
+        "Compare this buffer, and with a file, save what the first device gave [default: all that the kernel writes]"
+    )),
+    mut_arg("allow_native", |arg| arg.help("Let twins and unchecked kernels run. No bounds check guards them"))
+)]
+pub(super) struct Args {
+    /// Case files, folders of them, or WGSL kernels [default: the built-in suite]
+    #[arg(value_name = "CASE.toml|DIR|KERNEL.wgsl")]
+    paths: Vec<PathBuf>,
+
+    /// Run only the cases whose names contain this
+    #[arg(long, value_name = "TEXT")]
+    only: Vec<String>,
+
+    /// Try each case under this many seeds, and stop at the first that fails
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+
+    /// Start from this seed, in place of each case's own
+    #[arg(long, value_name = "N")]
+    seed: Option<u32>,
+
+    /// Reduce each case that fails, and save it as NAME.shrunk.toml
+    #[arg(long)]
+    shrink: bool,
+
+    /// Use this device: cuda:0, vulkan:0, metal:0, dx12:0 or cpu [default: all]
+    #[arg(long = "device", value_name = "D", help_heading = "Device")]
+    devices: Vec<String>,
+
+    /// Add the devices of the isogpu that this command starts, such as 'ssh jetson isogpu'
+    #[arg(long = "remote", value_name = "COMMAND", help_heading = "Device")]
+    remotes: Vec<String>,
+
+    #[command(flatten)]
+    like: LikeArgs,
+
+    /// How long a device has for one case
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = parse_seconds, help_heading = "Device")]
+    deadline: Duration,
+
+    /// Write a report, for `isogpu compare`
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    save: Option<PathBuf>,
+
+    #[command(flatten)]
+    files: OutputArgs,
+
+    #[command(flatten)]
+    kernel: KernelArgs,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse().ok().filter(|it| (0.001..=1e9).contains(it));
+    (seconds.map(Duration::from_secs_f64))
+        .ok_or_else(|| Error::invalid_argument("expected a positive number of seconds"))
+}
+
+/// An empty path stands for none.
+fn parse_output(text: &str) -> Result<(String, PathBuf)> {
+    let (name, path) = text.split_once('=').unwrap_or((text, ""));
+    Ok((name.trim().to_owned(), path.into()))
+}
+
+pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
+    let devices = args.devices.iter().map(|name| name.parse());
+    let settings = Settings {
+        devices: devices.collect::<Result<_>>()?,
+        remotes: args.remotes.clone(),
+        like: args.like.profile()?,
+        deadline: args.deadline,
+        allow_native: args.kernel.allow_native,
+    };
+    let cases = args.cases(console)?;
+    args.files.check_writable()?;
+    let outputs = Vec::from_iter(
+        args.kernel
+            .outputs
+            .iter()
+            .filter(|it| it.1 != Path::new("")),
+    );
+    (args.save.iter().chain(outputs.iter().map(|it| &it.1)))
+        .try_for_each(|it| io::check_writable(it))?;
+
+    let bar = console.progress(cases.len() as u64 * u64::from(args.repeat));
+    bar.set_message("probing the devices");
+    let mut session = Session::open(settings)?;
+    session.probe()?;
+    for (case, done) in cases.iter().zip(1..) {
+        let name = &case.document.name;
+        bar.set_message(printable(name));
+        let hunted = session.hunt(case, args.repeat, &|| bar.inc(1));
+        let (mut record, case, verdict) = hunted.map_err(|error| error.context(name))?;
+        if verdict.has_failed() {
+            bar.set_message(format!("finding out why {} failed", printable(name)));
+            session.diagnose(&case, &mut record, &verdict)?;
+        }
+        if verdict.has_failed() && args.shrink {
+            bar.set_message(format!("shrinking {}", printable(name)));
+            let file = shrunk_file(name);
+            session
+                .shrink(&case, &record, &verdict)?
+                .save(Path::new(&file))?;
+            record
+                .findings
+                .push(Finding::new("reproduce", args.command_for(&file)));
+        }
+        session.report.cases.push(record);
+        bar.set_position(done * u64::from(args.repeat));
+    }
+    drop(bar);
+    let report = session.close();
+
+    if let Some(path) = &args.save {
+        report.save(path)?;
+    }
+    let verdict = Verdict {
+        may_compare_nothing: args.save.is_some(),
+        ..Verdict::new(&report)
+    };
+    for (name, path) in outputs {
+        let reads = report
+            .cases
+            .iter()
+            .flat_map(|it| &it.runs)
+            .flat_map(|it| &it.reads);
+        match reads
+            .filter(|it| it.buffer == *name)
+            .find_map(|it| it.values.as_ref())
+        {
+            Some(values) if verdict.failed() == 0 => io::write_array(path, values)?,
+            _ => console.notice(format_args!("{} was not written", path.display())),
+        }
+    }
+    Ok(args.files.deliver(&verdict, console)?)
+}
+
+impl Args {
+    /// Every case, checked, so that a mistake in the last is found before the first runs.
+    fn cases(&self, console: &Console) -> Result<Vec<Case>> {
+        if self.kernel.describes_a_launch() && !self.paths.iter().any(|it| is_a(it, "wgsl")) {
+            return Err(Error::invalid_argument(
+                "the kernel options go with a .wgsl file; a case has its own keys for them",
+            ));
+        }
+        let mut cases = Vec::new();
+        let mut admit = |mut case: Case| {
+            let name = &case.document.name;
+            if self.only.is_empty() || self.only.iter().any(|it| name.contains(it)) {
+                case.document.seed = self.seed.unwrap_or(case.document.seed);
+                Plan::new(&case, self.kernel.allow_native)?;
+                cases.push(case);
+            }
+            Ok(())
+        };
+        if self.paths.is_empty() {
+            suite::cases()?.into_iter().try_for_each(&mut admit)?;
+        }
+        for path in &self.paths {
+            for file in if path.is_dir() {
+                case_files(path)?
+            } else {
+                vec![path.clone()]
+            } {
+                admit(self.load(&file, console)?).map_err(in_file(&file))?;
+            }
+        }
+        match cases.is_empty() {
+            true => Err(Error::invalid_argument(
+                "no case has a name that --only matches",
+            )),
+            false => Ok(cases),
+        }
+    }
+
+    fn load(&self, path: &Path, console: &Console) -> Result<Case> {
+        if !is_a(path, "wgsl") {
+            let mut notices = Vec::new();
+            let case = Case::load(path, &mut notices)?;
+            notices.iter().for_each(|notice| console.notice(notice));
+            return Ok(case);
+        }
+        let (options, extent) = (&self.kernel, self.kernel.extent()?);
+        let spec = options.spec(path)?;
+        let inputs = options.read_inputs(&PreparedKernel::new(&spec)?, console)?;
+        let name = path.file_stem().unwrap_or_default().display().to_string();
+        Case::from_kernel(
+            &name,
+            &spec,
+            extent,
+            inputs,
+            &options.output_names(),
+            &options.shapes,
+        )
+    }
+
+    /// The command that runs `file` on the same devices.
+    fn command_for(&self, file: &str) -> String {
+        let like = self
+            .like
+            .like
+            .iter()
+            .map(|it| ("--like", it.display().to_string()));
+        let options = (self.devices.iter().map(|it| ("--device", it.clone())))
+            .chain(self.remotes.iter().map(|it| ("--remote", it.clone())))
+            .chain(like);
+        let options = options.map(|(option, value)| {
+            match value
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || "-_:./".contains(it))
+            {
+                true => format!(" {option} {value}"),
+                false => format!(" {option} '{}'", value.replace('\'', "'\\''")),
+            }
+        });
+        let native = if self.kernel.allow_native {
+            " --allow-native"
+        } else {
+            ""
+        };
+        format!("isogpu check {file}{}{native}", String::from_iter(options))
+    }
+}
+
+fn is_a(path: &Path, extension: &str) -> bool {
+    path.extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case(extension))
+}
+
+/// The `.toml` files in a folder, by name. Hidden ones, such as those that macOS leaves, are not cases.
+fn case_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let unreadable = |error| {
+        in_file(folder)(Error::new(
+            ErrorKind::Io,
+            format!("cannot read it: {error}"),
+        ))
+    };
+    let mut files = Vec::new();
+    for entry in folder.read_dir().map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
+        let (path, is_hidden) = (
+            entry.path(),
+            entry.file_name().as_encoded_bytes().starts_with(b"."),
+        );
+        files.extend((is_a(&path, "toml") && path.is_file() && !is_hidden).then_some(path));
+    }
+    files.sort();
+    match files.is_empty() {
+        true => Err(in_file(folder)(Error::invalid_argument(
+            "the folder has no .toml file",
+        ))),
+        false => Ok(files),
+    }
+}
+
+/// A case chooses its own name, so nothing in that may lead out of the current folder.
+fn shrunk_file(name: &str) -> String {
+    let plain = name
+        .chars()
+        .map(|it| if it.is_ascii_alphanumeric() { it } else { '-' });
+    format!(
+        "{}.shrunk.toml",
+        String::from_iter(plain.take(80)).trim_matches('-')
+    )
+}

@@ -1,0 +1,246 @@
+//! Parity for `cargo test`: one closure on every device.
+
+use std::fmt;
+
+use num_complex::Complex;
+
+use super::difference::{Difference, largest_group};
+use crate::device::{Device, DeviceBuilder};
+use crate::error::{Error, ErrorKind, Result};
+use crate::info::{DeviceId, DeviceKind};
+use crate::io::{Array, DType};
+use crate::workload::tolerance::Tolerance;
+
+/// An element that devices can be compared on: an integer, a float or a complex number.
+pub trait Comparable: bytemuck::Pod + sealed::Sealed {}
+
+mod sealed {
+    pub trait Sealed {
+        const DTYPE: &'static str;
+    }
+}
+
+macro_rules! comparable {
+    ($($type:ty => $name:literal),*) => {$(
+        impl Comparable for $type {}
+        impl sealed::Sealed for $type {
+            const DTYPE: &'static str = $name;
+        }
+    )*};
+}
+
+comparable!(
+    u8 => "u8", i8 => "i8", u16 => "u16", i16 => "i16", u32 => "u32", i32 => "i32", u64 => "u64",
+    i64 => "i64", f32 => "f32", f64 => "f64", Complex<f32> => "c64", Complex<f64> => "c128"
+);
+
+/// Runs `work` on every device of the machine, and returns the result or the error that they agree on.
+///
+/// Integers must be equal. Floats may be as far apart as one kernel's rounding explains; [`Agreement`]
+/// sets another tolerance.
+///
+/// # Panics
+/// If the devices disagree, or if fewer than two could run the work.
+#[track_caller]
+pub fn assert_devices_agree<T: Comparable>(
+    work: impl FnMut(&Device) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    Agreement::new().assert(work)
+}
+
+/// Compares what a closure gives on every device: its values, or the kind of its error and the launch
+/// that is blamed. The devices share this process, unlike those of `isogpu check`.
+///
+/// ```
+/// # use isogpu::Agreement;
+/// let sorted = Agreement::new().exact().allow_single_device().assert(|gpu| {
+///     let mut keys = gpu.upload(&[0.5f32, -1.0, 0.25])?;
+///     gpu.sort(&mut keys)?;
+///     keys.download()
+/// })?;
+/// assert_eq!(sorted, [-1.0, 0.25, 0.5]);
+/// # Ok::<(), isogpu::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Agreement {
+    devices: DeviceBuilder,
+    tolerance: Option<Tolerance>,
+    allows_single_device: bool,
+}
+
+impl Agreement {
+    /// Every device, and the default tolerance.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Uses the devices that [`DeviceBuilder::open_all`] gives.
+    pub fn on(mut self, devices: DeviceBuilder) -> Self {
+        self.devices = devices;
+        self
+    }
+
+    /// Floats must have the same bits.
+    pub fn exact(mut self) -> Self {
+        self.tolerance = Some(Tolerance::default());
+        self
+    }
+
+    /// An element agrees if it is within this many units in the last place.
+    pub fn ulps(mut self, ulps: u64) -> Self {
+        self.tolerance.get_or_insert_default().ulps = Some(ulps);
+        self
+    }
+
+    /// An element agrees if it is within this distance.
+    pub fn absolute(mut self, distance: f64) -> Self {
+        self.tolerance.get_or_insert_default().absolute = Some(distance);
+        self
+    }
+
+    /// Results agree if the L2 norm of their difference is at most this share of their own.
+    pub fn relative(mut self, share: f64) -> Self {
+        self.tolerance.get_or_insert_default().relative = Some(share);
+        self
+    }
+
+    /// Accepts the result of a machine's only device, although nothing was compared.
+    pub fn allow_single_device(mut self) -> Self {
+        self.allows_single_device = true;
+        self
+    }
+
+    /// As [`check`](Self::check), but panics if the devices disagree.
+    #[track_caller]
+    pub fn assert<T: Comparable>(
+        &self,
+        work: impl FnMut(&Device) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        match self.check(work) {
+            Ok(agreed) => agreed,
+            Err(disagreement) => panic!("{disagreement}"),
+        }
+    }
+
+    /// Returns what the devices agree on, as the CPU gave it if that is among them.
+    ///
+    /// A device that lacks a feature which the work needs is left out, and named on standard error.
+    pub fn check<T: Comparable>(
+        &self,
+        mut work: impl FnMut(&Device) -> Result<Vec<T>>,
+    ) -> Result<Result<Vec<T>>, Disagreement> {
+        let not_compared = |why: &dyn fmt::Display| Disagreement {
+            text: format!("nothing was compared: {why}"),
+            odd_one_out: None,
+        };
+        let mut devices = self
+            .devices
+            .open_all()
+            .map_err(|error| not_compared(&error))?;
+        devices.sort_by_key(|gpu| gpu.info().kind != DeviceKind::Cpu);
+        let dtype: DType = T::DTYPE.parse().map_err(|error| not_compared(&error))?;
+        let mut results = Vec::new();
+        for gpu in devices {
+            let result = work(&gpu).and_then(|values| {
+                gpu.sync()?;
+                Array::from_bytes(dtype, &[values.len()], bytemuck::cast_slice(&values))
+            });
+            match result {
+                Err(error) if error.kind() == ErrorKind::MissingFeature => {
+                    eprintln!("skipped {}: {error}", gpu.info().id)
+                }
+                result => results.push((gpu.info().id, result)),
+            }
+        }
+        if results.len() < if self.allows_single_device { 1 } else { 2 } {
+            return Err(not_compared(&format_args!(
+                "{} device(s) could run the work",
+                results.len()
+            )));
+        }
+
+        let tolerance = match dtype.is_integer() {
+            true => Tolerance::default(),
+            false => self.tolerance.unwrap_or(Tolerance::after_launches(1)),
+        };
+        let complaint =
+            |ours: usize, theirs: usize| compare(&results[ours], &results[theirs], tolerance);
+        let group = largest_group(results.len(), |a, b| complaint(a, b).is_none());
+        let others = Vec::from_iter((0..results.len()).filter(|it| !group.contains(it)));
+        if others.is_empty() {
+            let agreed = results.swap_remove(0).1;
+            return Ok(agreed.map(|array| bytemuck::cast_slice(array.bytes()).to_vec()));
+        }
+        let odd_one_out = (others.len() == 1 && group.len() > 1).then(|| results[others[0]].0);
+        let lines = (others.iter().filter_map(|&it| complaint(it, group[0])))
+            .chain(odd_one_out.map(|id| format!("{id} is the odd one out")));
+        Err(Disagreement {
+            text: Vec::from_iter(lines).join("\n"),
+            odd_one_out,
+        })
+    }
+}
+
+type DeviceResult = (DeviceId, Result<Array>);
+
+fn compare(
+    (id, ours): &DeviceResult,
+    (peer, theirs): &DeviceResult,
+    tolerance: Tolerance,
+) -> Option<String> {
+    fn blame(error: &Error) -> (ErrorKind, Option<&str>, Option<i128>) {
+        let is_late = error.kind() == ErrorKind::OutOfBounds;
+        (
+            error.kind(),
+            error.text("caller").filter(|_| is_late),
+            error.number("line"),
+        )
+    }
+    let describe = |result: &Result<Array>| match result {
+        Ok(array) => format!("gave {} elements", array.len()),
+        Err(error) => format!("failed with {error:?}"),
+    };
+    match (ours, theirs) {
+        (Ok(ours), Ok(theirs)) if ours.len() == theirs.len() => {
+            let difference = Difference::between(ours, theirs, tolerance);
+            let lines = difference.lines(tolerance).join("\n");
+            (!difference.agrees).then(|| format!("{id} against {peer}: {lines}"))
+        }
+        (Err(ours), Err(theirs)) if blame(ours) == blame(theirs) => None,
+        _ => Some(format!(
+            "{id} {}, but {peer} {}",
+            describe(ours),
+            describe(theirs)
+        )),
+    }
+}
+
+/// How devices differed, or why they could not be compared.
+#[derive(Clone)]
+pub struct Disagreement {
+    text: String,
+    odd_one_out: Option<DeviceId>,
+}
+
+impl Disagreement {
+    /// The one device that differs, if at least two others agree.
+    pub fn odd_one_out(&self) -> Option<DeviceId> {
+        self.odd_one_out
+    }
+}
+
+impl fmt::Display for Disagreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+// `unwrap` prints this form, so it has to be readable.
+impl fmt::Debug for Disagreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for Disagreement {}

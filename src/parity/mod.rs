@@ -1,0 +1,27 @@
+//! Compares results and errors across devices and machines, and says why they differ.
+
+mod agreement;
+mod difference;
+
+pub use agreement::{Agreement, Comparable, Disagreement, assert_devices_agree};
+
+#[cfg(feature = "cli")]
+mod diagnose;
+#[cfg(feature = "cli")]
+mod frame;
+#[cfg(feature = "cli")]
+mod probes;
+#[cfg(feature = "cli")]
+pub(crate) mod process;
+#[cfg(feature = "cli")]
+pub(crate) mod render;
+#[cfg(feature = "cli")]
+pub(crate) mod report;
+#[cfg(feature = "cli")]
+pub(crate) mod session;
+#[cfg(feature = "cli")]
+mod shrink;
+#[cfg(feature = "cli")]
+pub(crate) mod verdict;
+#[cfg(feature = "cli")]
+pub(crate) mod worker;

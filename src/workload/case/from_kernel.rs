@@ -1,0 +1,105 @@
+//! The case that stands for one launch of a kernel.
+
+use super::format::{self, Action, Bounds, Counts, Data, Document, Read};
+use super::{Attachments, Case};
+use crate::error::Result;
+use crate::io::Array;
+use crate::shader::TwinLanguage;
+use crate::workload::launch::{Extent, KernelSpec, PreparedKernel};
+
+impl Case {
+    /// Launches the kernel once, and reads `outputs`.
+    pub fn from_kernel(
+        name: &str,
+        spec: &KernelSpec,
+        extent: Extent,
+        mut inputs: Vec<(String, Array)>,
+        outputs: &[String],
+        shapes: &[(String, Vec<usize>)],
+    ) -> Result<Self> {
+        let kernel = PreparedKernel::new(spec)?;
+        let mut written = outputs.to_vec();
+        written.extend((kernel.writable().into_iter()).filter(|it| !outputs.contains(it)));
+        let bound = kernel.bind(extent, inputs.clone(), &written, shapes)?;
+
+        let mut attachments = Attachments::new();
+        let mut document = Document {
+            name: name.to_owned(),
+            kernels: [(name.to_owned(), declare(spec))].into(),
+            ..Document::default()
+        };
+        let mut launch = format::Launch {
+            launch: name.to_owned(),
+            set: (spec.settings.iter())
+                .map(|(name, text)| (name.clone(), setting(text)))
+                .collect(),
+            ..format::Launch::default()
+        };
+        let counts = |counts: [u32; 3]| Some(Counts::of(counts.map(u64::from)));
+        match extent {
+            Extent::Threads(threads) => launch.threads = counts(threads),
+            Extent::Workgroups(workgroups) => launch.workgroups = counts(workgroups),
+        }
+        for (binding, dtype, shape) in bound.arrays() {
+            let input = inputs.iter().position(|it| it.0 == binding);
+            let input = input.map(|at| inputs.swap_remove(at).1.convert(dtype));
+            if input.is_none() && !written.iter().any(|it| it == binding) {
+                continue;
+            }
+            let data = Data {
+                r#type: Some(dtype.name().to_owned()),
+                shape: Some(Counts::of(shape.iter().map(|&axis| axis as u64))),
+                file: (input.transpose()?).map(|array| Self::attach(&mut attachments, array)),
+                ..Data::default()
+            };
+            document.buffers.insert(binding.to_owned(), data);
+            launch.bind.insert(binding.to_owned(), binding.to_owned());
+        }
+
+        let compared = if outputs.is_empty() {
+            &written
+        } else {
+            outputs
+        };
+        let reads = compared.iter().map(|buffer| {
+            Action::Read(Box::new(Read {
+                read: buffer.clone(),
+                ..Read::default()
+            }))
+        });
+        let actions = std::iter::once(Action::Launch(launch)).chain(reads);
+        document.steps = actions.map(Into::into).collect();
+        Ok(Self {
+            document,
+            attachments,
+        })
+    }
+}
+
+fn declare(spec: &KernelSpec) -> format::Kernel {
+    let twin = spec.twin.as_ref().map(|twin| {
+        let text_if = |language| (twin.language == language).then(|| twin.text.clone());
+        format::Twin {
+            file: None,
+            cuda: text_if(TwinLanguage::CudaC),
+            ptx: text_if(TwinLanguage::Ptx),
+            entry: twin.entry.clone(),
+        }
+    });
+    format::Kernel {
+        file: spec.name.rsplit(['/', '\\']).next().map(str::to_owned),
+        source: Some(spec.source.clone()),
+        entry: spec.entry.clone(),
+        out_of_bounds: match spec.ignore_out_of_bounds {
+            true => Bounds::Ignore,
+            false => Bounds::Report,
+        },
+        strict_float: spec.strict_float,
+        twin,
+    }
+}
+
+/// A whole number becomes one, so that it shrinks along with the shapes that share it.
+fn setting(text: &str) -> toml::Value {
+    (text.parse().map(toml::Value::Integer)).unwrap_or_else(|_| text.into())
+}

@@ -1,0 +1,246 @@
+//! A case that has been checked, and the order in which its steps happen.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::data::Contents;
+use super::fibre::FibreOp;
+use super::format::Fault;
+use crate::error::{Error, ErrorKind, Result};
+use crate::info::{Feature, Profile};
+use crate::io::Array;
+use crate::ops::fft::Norm;
+use crate::workload::launch::{Extent, Placement, PreparedKernel};
+use crate::workload::tolerance::Tolerance;
+
+/// A trace has each of a loop's first rounds, and then the powers of two.
+const TRACED_ROUNDS: u64 = 16;
+const MAX_TRACED_BYTES: usize = 1 << 30;
+const MAX_TRACED_READS: usize = 1000;
+
+/// One execution of one step.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// Counted from 1. `3.2` is the second step inside the third.
+    pub step: String,
+    /// What the step does: `launch scale`.
+    pub action: String,
+    /// Inside a `repeat`, how many times the step has begun.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round: Option<u64>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "step {} ({})", self.step, self.action)?;
+        (self.round).map_or(Ok(()), |round| write!(f, " in round {round}"))
+    }
+}
+
+/// An index into [`Plan::buffers`].
+pub(super) type BufferId = usize;
+
+#[derive(Debug)]
+pub(super) struct Declared {
+    pub name: String,
+    pub contents: Contents,
+    /// Set where a kernel's layout for it has padding or mixed types.
+    pub padded: Option<Placement>,
+}
+
+#[derive(Debug)]
+pub(super) struct LaunchOp {
+    pub kernel: PreparedKernel,
+    pub extent: Extent,
+    pub storage: Vec<(String, BufferId)>,
+    pub uniforms: Vec<(String, Vec<u8>)>,
+    pub written: Vec<BufferId>,
+    pub is_strict: bool,
+    /// The kernel multiplies the first by the second.
+    pub product: Option<[BufferId; 2]>,
+}
+
+#[derive(Debug)]
+pub(super) struct FftOp {
+    pub from: BufferId,
+    pub into: BufferId,
+    /// That of the real side, if there is one.
+    pub shape: Vec<usize>,
+    pub axes: Vec<usize>,
+    pub inverse: bool,
+    pub is_real: bool,
+    pub norm: Norm,
+}
+
+#[derive(Debug)]
+pub(super) struct ReadOp {
+    pub buffer: BufferId,
+    pub every: u64,
+    pub expect: Option<Arc<Array>>,
+    pub tolerance: Option<Tolerance>,
+}
+
+#[derive(Debug)]
+pub(super) enum Op {
+    Allocate(BufferId),
+    Free(BufferId),
+    Copy {
+        from: BufferId,
+        into: BufferId,
+    },
+    Launch(Box<LaunchOp>),
+    Sort {
+        keys: BufferId,
+        values: Option<BufferId>,
+        descending: bool,
+    },
+    Fft(FftOp),
+    Propagate(BufferId, Box<FibreOp>),
+    Read(ReadOp),
+    Sync,
+    Inject(Fault, u64),
+    /// An expected mistake that takes no device to find.
+    Refuse(Error),
+    Repeat {
+        rounds: u64,
+        flat_memory: bool,
+        body: Vec<usize>,
+    },
+}
+
+impl Op {
+    /// The buffers that have to exist. One that was never allocated is allocated then.
+    pub fn used(&self) -> Vec<BufferId> {
+        match self {
+            Self::Copy { from, into } | Self::Fft(FftOp { from, into, .. }) => vec![*from, *into],
+            Self::Launch(launch) => launch.storage.iter().map(|it| it.1).collect(),
+            Self::Read(read) => vec![read.buffer],
+            _ => self.written(),
+        }
+    }
+
+    pub fn written(&self) -> Vec<BufferId> {
+        match self {
+            Self::Copy { into, .. } | Self::Fft(FftOp { into, .. }) => vec![*into],
+            Self::Launch(launch) => launch.written.clone(),
+            Self::Propagate(field, _) => vec![*field],
+            Self::Sort { keys, values, .. } => std::iter::once(*keys).chain(*values).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Node {
+    pub op: Op,
+    pub number: String,
+    pub action: String,
+    pub fails: Option<ErrorKind>,
+    pub fails_with: toml::Table,
+}
+
+/// A [`Place`], cheap enough to make for every step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Moment {
+    pub node: usize,
+    pub round: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Event {
+    /// Anything but a read or a repeat.
+    Step,
+    /// By a read step, or for a trace.
+    Read(BufferId),
+    /// This many rounds of a repeat are over.
+    RoundsDone(u64),
+}
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(super) buffers: Vec<Declared>,
+    pub(super) nodes: Vec<Node>,
+    pub(super) top: Vec<usize>,
+    pub(super) like: Option<Profile>,
+    pub(super) blocking: Option<bool>,
+    pub(super) needs: Vec<Feature>,
+    pub(super) trace: bool,
+}
+
+impl Plan {
+    pub(super) fn place(&self, moment: Moment) -> Place {
+        let node = &self.nodes[moment.node];
+        Place {
+            step: node.number.clone(),
+            action: node.action.clone(),
+            round: node.number.contains('.').then_some(moment.round),
+        }
+    }
+
+    /// Visits all that happens, in order, until `visit` fails.
+    pub(super) fn walk<E>(
+        &self,
+        visit: &mut impl FnMut(Moment, Event) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut walk = Walk {
+            plan: self,
+            rounds: vec![0; self.nodes.len()],
+            traced_bytes: 0,
+            traced_reads: 0,
+        };
+        walk.through(&self.top, visit)
+    }
+}
+
+struct Walk<'a> {
+    plan: &'a Plan,
+    rounds: Vec<u64>,
+    traced_bytes: usize,
+    traced_reads: usize,
+}
+
+impl Walk<'_> {
+    fn through<E>(
+        &mut self,
+        nodes: &[usize],
+        visit: &mut impl FnMut(Moment, Event) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for &node in nodes {
+            self.rounds[node] += 1;
+            let round = self.rounds[node];
+            let moment = Moment { node, round };
+            match &self.plan.nodes[node].op {
+                Op::Repeat { rounds, body, .. } => {
+                    for done in 1..=*rounds {
+                        self.through(body, visit)?;
+                        visit(moment, Event::RoundsDone(done))?;
+                    }
+                }
+                Op::Read(read) if round.is_multiple_of(read.every) => {
+                    visit(moment, Event::Read(read.buffer))?
+                }
+                Op::Read(_) => {}
+                op => {
+                    visit(moment, Event::Step)?;
+                    if self.plan.trace && (round <= TRACED_ROUNDS || round.is_power_of_two()) {
+                        for buffer in op.written() {
+                            if self.has_room_to_trace(buffer) {
+                                visit(moment, Event::Read(buffer))?;
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn has_room_to_trace(&mut self, buffer: BufferId) -> bool {
+        let bytes = self.plan.buffers[buffer].contents.bytes();
+        self.traced_bytes = self.traced_bytes.saturating_add(bytes);
+        self.traced_reads += 1;
+        self.traced_bytes <= MAX_TRACED_BYTES && self.traced_reads <= MAX_TRACED_READS
+    }
+}

@@ -1,0 +1,56 @@
+//! How far two arrays of floats may be apart.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Arrays agree if they meet any of the bounds that are set. With none set, their bits must be equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tolerance {
+    /// For each element, in units in the last place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ulps: Option<u64>,
+    /// As `ulps`, but an element under the median magnitude gets the median's unit. A sum that cancels
+    /// is only as accurate as its terms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaled_ulps: Option<u64>,
+    /// For each element.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub absolute: Option<f64>,
+    /// For the whole array: the L2 norm of the difference over that of the expected values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relative: Option<f64>,
+}
+
+impl Tolerance {
+    /// Room for contraction, and for the few ULPs that WGSL allows a division or a maths function.
+    const SCALED_ULPS_PER_LAUNCH: u64 = 32;
+
+    /// The default for floats that have been through this many kernels of unknown arithmetic.
+    pub fn after_launches(launches: u64) -> Self {
+        Self {
+            scaled_ulps: Some(launches.saturating_mul(Self::SCALED_ULPS_PER_LAUNCH)),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bounds = [
+            self.ulps.map(|it| format!("{it} ULPs")),
+            self.scaled_ulps.map(|it| format!("{it} scaled ULPs")),
+            self.absolute.map(|it| format!("{it:.1e} absolute")),
+            self.relative.map(|it| format!("{it:.1e} relative L2")),
+        ];
+        match self.is_exact() {
+            true => f.write_str("exact"),
+            false => f.write_str(&Vec::from_iter(bounds.into_iter().flatten()).join(" or ")),
+        }
+    }
+}
