@@ -207,6 +207,12 @@ impl Kernel {
         self.0.shader.interface.workgroup_size
     }
 
+    /// The kernel's text, for the tests.
+    #[doc(hidden)]
+    pub fn wgsl(&self) -> &str {
+        &self.0.shader.source.text
+    }
+
     /// The kernel in `language`, for the tests to hand to that language's compiler.
     #[doc(hidden)]
     pub fn translate(&self, language: Language, compute_capability: u32) -> Result<Vec<u8>> {

@@ -2,7 +2,7 @@
 
 use isogpu::{Device, Error, ErrorKind, Feature, Language, Profile, Translator};
 
-use crate::common::{each_device, each_device_with};
+use crate::common::{each_device, each_device_with, skip};
 
 const OUT: &str = "@group(0) @binding(0) var<storage, read_write> out: array<u32>;";
 const MAIN: &str = "@compute @workgroup_size(1) fn main()";
@@ -58,6 +58,19 @@ fn standard_directives_and_windows_files_are_accepted() {
         for (start, value) in cases {
             let source = format!("{start}{OUT}\r\n{MAIN} {{ out[0] = {value}; }}\r\n");
             assert_eq!(first_word(gpu.kernel_builder(&source), gpu), 7);
+        }
+    });
+}
+
+#[test]
+fn an_integer_that_widens_and_changes_sign_extends_by_its_own() {
+    each_device(|gpu| {
+        if !gpu.info().has(Feature::Int64) {
+            return skip("no 64-bit integers");
+        }
+        for (wide, high_word) in [("i64(~out[0])", 0), ("u64(-i32(out[0]))", u32::MAX)] {
+            let source = format!("{OUT} {MAIN} {{ out[0] = u32({wide} >> 32u); }}");
+            assert_eq!(first_word(gpu.kernel_builder(&source), gpu), high_word);
         }
     });
 }

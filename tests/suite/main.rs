@@ -14,6 +14,7 @@ mod launches;
 mod lowering;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod mock_cuda;
+mod portability;
 mod ptx;
 mod random_kernels;
 #[cfg(feature = "cli")]

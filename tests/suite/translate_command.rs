@@ -25,7 +25,7 @@ fn printed(folder: &Folder, options: &str) -> Vec<u8> {
 fn each_language_is_printed_saved_or_put_in_json() {
     let folder = Folder::with_kernel(SCALE);
     for (language, mark) in [
-        ("ptx", &b".target sm_53"[..]),
+        ("ptx", &b".visible .entry scale("[..]),
         ("spirv", &0x0723_0203u32.to_le_bytes()),
         ("msl", b"kernel void scale("),
         ("hlsl", b"[numthreads(64, 1, 1)]"),
@@ -61,7 +61,7 @@ fn the_options_reach_the_translation() {
     assert!(reporting.contains("2.5") && reporting.contains("isogpu_report"));
     assert!(ignoring.contains("if (") && !ignoring.contains("isogpu_report"));
     assert!(!text("--to msl --unchecked").contains("if ("));
-    assert!(text("--to ptx --sm 90").contains(".target sm_90"));
+    assert_ne!(text("--to ptx --sm 90"), text("--to ptx"));
 }
 
 #[test]

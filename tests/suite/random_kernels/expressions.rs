@@ -6,7 +6,7 @@ use super::generator::{Access, Function, Generator, Variable, WORDS, list, tame_
 use super::types::{Scalar, Type};
 
 /// Calls stop once they have added this many characters to a function.
-const MAX_INLINED: usize = 6_000;
+const MAX_INLINED: usize = 3_000;
 
 const BOOLEAN: &[&str] = &[
     "($N < $M)",

@@ -171,7 +171,7 @@ impl Generator {
         );
         self.declare("cells[thread]", &cell, Access::Global);
         self.declare("own", &private, Access::Global);
-        for _ in 0..self.random.between(1, 3) {
+        for _ in 0..self.random.between(1, 2) {
             text += &self.function();
         }
         text += &self.entry_point(&shared);

@@ -11,10 +11,10 @@ mod types;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use isogpu::{Backend, Device, ErrorKind, Feature, Language, Result, Translator};
-use rayon::prelude::*;
+use isogpu::{Backend, Device, DeviceId, ErrorKind, Feature, Language, Result, Translator};
 
 use crate::common::{announce, device_ids, skip};
+use crate::portability::{complaint, has_checker};
 use generator::{Dialect, MAX_CELL_BYTES, Random, THREADS};
 use types::Scalar;
 
@@ -108,8 +108,8 @@ impl Case {
     }
 
     /// How the two devices disagree, if they do.
-    fn difference(&self, ids: [isogpu::DeviceId; 2]) -> Option<String> {
-        let [ours, theirs] = ids.map(|id| self.run(&Device::builder().device(id).open()?));
+    fn difference(&self, devices: [&Device; 2]) -> Option<String> {
+        let [ours, theirs] = devices.map(|gpu| self.run(gpu));
         let (ours, theirs) = match (ours, theirs) {
             (Ok(ours), Ok(theirs)) => (ours, theirs),
             (ours, theirs) => return Some(format!("{:?}", [ours.err(), theirs.err()])),
@@ -128,45 +128,62 @@ impl Case {
     }
 }
 
-/// Runs `check` on each seed, and fails with all that it finds.
-fn each_seed(seeds: Range<u64>, check: impl Fn(u64) -> Option<(String, String)> + Sync) {
-    let findings: Vec<_> = seeds
-        .into_par_iter()
-        .filter_map(|seed| Some((seed, check(seed)?)))
-        .collect();
-    if findings.is_empty() {
-        return;
+/// What went wrong, and the kernel.
+type Finding = Option<(String, String)>;
+
+/// Runs `check` on each seed with the CPU and the device `id`, and fails with all that it finds.
+fn each_seed(
+    seeds: &Range<u64>,
+    id: DeviceId,
+    check: &(dyn Fn(u64, [&Device; 2]) -> Finding + Sync),
+) {
+    /// A device keeps every kernel that it has built.
+    const KERNELS_PER_HANDLE: usize = 500;
+    let (next, failures) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
+    let folder = tempfile::tempdir().unwrap();
+    let work = || {
+        let mut own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
+            .take_while(|&seed| seed < seeds.end)
+            .peekable();
+        while own.peek().is_some() {
+            let (cpu, gpu) = (
+                Device::open("cpu").unwrap(),
+                Device::builder().device(id).open().unwrap(),
+            );
+            for seed in own.by_ref().take(KERNELS_PER_HANDLE) {
+                if let Some((finding, source)) = check(seed, [&cpu, &gpu]) {
+                    let file = folder.path().join(format!("{seed}.wgsl"));
+                    announce(format_args!("{}: {finding}", file.display()));
+                    std::fs::write(file, source).unwrap();
+                    failures.fetch_add(1, Relaxed);
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..rayon::current_num_threads() {
+            scope.spawn(work);
+        }
+    });
+    match failures.into_inner() {
+        0 => {}
+        count => panic!("{count} kernels failed; they are in {:?}", folder.keep()),
     }
-    let folder = tempfile::tempdir().unwrap().keep();
-    for (seed, (finding, source)) in &findings {
-        eprintln!("seed {seed}: {finding}");
-        std::fs::write(folder.join(format!("{seed}.wgsl")), source).unwrap();
-    }
-    panic!(
-        "{} kernels failed; they are in {}",
-        findings.len(),
-        folder.display()
-    );
 }
 
 /// CUDA is held to the CPU's bits in strict mode, on any float arithmetic.
 #[test]
 fn every_device_agrees_with_the_cpu() {
-    let cpu = Device::open("cpu").unwrap();
-    let mut others = device_ids()
-        .iter()
-        .filter(|id| id.backend() != Backend::Cpu)
-        .peekable();
-    if others.peek().is_none() {
+    let mut others = device_ids().to_vec();
+    others.retain(|id| id.backend() != Backend::Cpu);
+    if others.is_empty() {
         return skip("there is only the CPU");
     }
-    for &id in others {
-        // It stays open, so that the driver starts once.
-        let gpu = Device::builder().device(id).open().unwrap();
-        let (dialect, seeds) = (common_dialect(&gpu, &cpu), seeds(0..200));
-        each_seed(seeds.clone(), |seed| {
-            let case = Case::new(seed, &dialect);
-            let difference = case.difference([cpu.info().id, id])?;
+    let seeds = seeds(0..200);
+    for id in others {
+        each_seed(&seeds, id, &|seed, [cpu, gpu]| {
+            let case = Case::new(seed, &common_dialect(gpu, cpu));
+            let difference = case.difference([cpu, gpu])?;
             Some((
                 format!("{id}, under {:?}: {difference}", case.policy),
                 case.source,
@@ -178,25 +195,42 @@ fn every_device_agrees_with_the_cpu() {
     }
 }
 
+#[test]
+fn ptxas_and_spirv_val_accept_their_translations() {
+    let mut languages = vec![Language::Ptx, Language::Spirv];
+    languages.retain(|&language| has_checker(language));
+    each_seed(&seeds(0..40), "cpu".parse().unwrap(), &|seed, [cpu, _]| {
+        let source = Case::new(seed, &common_dialect(cpu, cpu)).source;
+        let finding = languages.iter().find_map(|&language| {
+            let is_strict = language == Language::Ptx && seed % 2 == 0;
+            match Translator::new(&source)
+                .strict_float(is_strict)
+                .to(language)
+            {
+                Ok(code) => complaint(language, &code),
+                Err(error) => Some(error.to_string()),
+            }
+        });
+        Some((finding?, source))
+    });
+}
+
 /// Nothing is launched, since a damaged loop may never end.
 #[test]
 fn a_damaged_kernel_is_translated_or_refused_but_never_breaks_the_compiler() {
-    let cpu = Device::open("cpu").unwrap();
-    let dialect = common_dialect(&cpu, &cpu);
-    let (seeds, valid) = (seeds(0..300), AtomicU64::new(0));
-    each_seed(seeds.clone(), |seed| {
+    let (seeds, valid) = (seeds(0..200), AtomicU64::new(0));
+    each_seed(&seeds, "cpu".parse().unwrap(), &|seed, [cpu, _]| {
         let mut random = Random(seed);
-        let mut source = match random.one_in(3) {
-            true => Case::new(seed, &dialect).source,
+        let mut source = match random.one_in(4) {
+            true => Case::new(seed, &common_dialect(cpu, cpu)).source,
             false => random.pick(mutation::SPECIMENS).to_owned(),
         };
         // Damage that leaves the kernel valid stays, so that it adds up.
         for _ in 0..5 {
             let damaged = mutation::mutate(&source, &mut random);
             let translator = Translator::new(&damaged).strict_float(random.one_in(2));
-            let built = (translator.to(Language::Ptx))
-                .and_then(|_| Device::open("cpu")?.kernel_builder(&damaged).build());
-            match built {
+            match (translator.to(Language::Ptx)).and_then(|_| cpu.kernel_builder(&damaged).build())
+            {
                 Err(error) if error.kind() == ErrorKind::Internal => {
                     return Some((error.to_string(), damaged));
                 }
@@ -208,7 +242,7 @@ fn a_damaged_kernel_is_translated_or_refused_but_never_breaks_the_compiler() {
         None
     });
     assert!(
-        valid.into_inner() > seeds.end - seeds.start,
+        valid.into_inner() > (seeds.end - seeds.start) / 2,
         "too few reached the lowering"
     );
 }

@@ -6,7 +6,7 @@ mod uses;
 use naga::valid::FunctionInfo;
 use naga::{
     AddressSpace, BinaryOperator, Block, Expression, Function, Handle, Literal, LocalVariable,
-    Statement, SwitchCase, Type, TypeInner, VectorSize,
+    Scalar, ScalarKind, Statement, SwitchCase, Type, TypeInner, VectorSize,
 };
 use rustc_hash::FxHashMap;
 
@@ -335,10 +335,29 @@ impl<'a, 'b> Rewriter<'a, 'b> {
                 let (value, count) = (self.value(left), self.shift_count(left, right));
                 self.values[old.index()] = Some(self.code.binary(op, value, count));
             }
+            Expression::As { expr, target } => {
+                let widened = self.widen_with_own_sign(expr, target);
+                self.values[old.index()] = Some(self.code.convert(widened, target));
+            }
             _ => {
                 let expression = self.copy(old);
                 self.values[old.index()] = Some(self.code.value(expression));
             }
+        }
+    }
+
+    /// An integer that widens keeps its value. naga's SPIR-V extends it by the target's sign instead, which
+    /// makes `i64(0xffffffffu)` -1, so the width changes here and only the sign is left to change.
+    fn widen_with_own_sign(&mut self, old: Value, target: Scalar) -> Value {
+        use ScalarKind::{Sint, Uint};
+        let value = self.value(old);
+        let source = self.type_of(old).scalar().unwrap_or(target);
+        match (source.kind, target.kind) {
+            (Sint, Uint) | (Uint, Sint) if source.width < target.width => {
+                let width = target.width;
+                self.code.convert(value, Scalar { width, ..source })
+            }
+            _ => value,
         }
     }
 

@@ -1,0 +1,189 @@
+//! Every kernel that isogpu ships, in the language of each backend, through that language's tools.
+//!
+//! No MSL compiler runs outside macOS, so MSL is only translated.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use isogpu::propagate::{Field, Method, Propagation};
+use isogpu::{Backend, Complex, Device, Kernel, Language, Profile, Result};
+use rayon::prelude::*;
+
+use crate::common::{device_ids, skip, skip_without};
+
+/// The command that checks a file in `language`, whose path goes last.
+fn checker(language: Language) -> Option<&'static str> {
+    match language {
+        Language::Ptx => Some("ptxas --gpu-name sm_53 --opt-level 0"),
+        // Vulkan's own rules would refuse the strides that naga gives to workgroup arrays, which drivers ignore.
+        Language::Spirv => Some("spirv-val --target-env spv1.3"),
+        Language::Hlsl => {
+            Some("glslang -D -V -S comp --target-env vulkan1.1 --hlsl-enable-16bit-types")
+        }
+        _ => None,
+    }
+}
+
+/// glslang cannot cast zero to an array, as DXC and FXC can, so such an initialiser is left out.
+fn for_glslang(hlsl: &str) -> String {
+    let lines = hlsl.lines().map(|line| match line.split_once('(') {
+        Some((start, cast)) if cast.ends_with("])0;") => match start.strip_suffix(" = ") {
+            Some(declaration) => format!("{declaration};\n"),
+            None if start.ends_with("return ") => {
+                let (element, lengths) = cast.trim_end_matches(")0;").split_once('[').unwrap();
+                format!("{element} zero[{lengths}; return zero;\n")
+            }
+            None => format!("{line}\n"),
+        },
+        _ => format!("{line}\n"),
+    });
+    lines.collect()
+}
+
+fn entry_point(hlsl: &str) -> &str {
+    let after = hlsl.split_once("[numthreads").unwrap().1;
+    after
+        .split_once("void ")
+        .unwrap()
+        .1
+        .split_once('(')
+        .unwrap()
+        .0
+}
+
+/// Whether the tool for `language` is installed. If not, the test says that it skipped it.
+pub fn has_checker(language: Language) -> bool {
+    let Some(tool) = checker(language).and_then(|line| line.split(' ').next()) else {
+        return false;
+    };
+    let is_found = Command::new(tool).arg("--version").output().is_ok();
+    if !is_found {
+        skip_without(tool);
+    }
+    is_found
+}
+
+/// What the tool for `language` has against `code`.
+pub fn complaint(language: Language, code: &[u8]) -> Option<String> {
+    let mut words = checker(language)?.split(' ');
+    let mut command = Command::new(words.next()?);
+    let folder = tempfile::tempdir().unwrap();
+    let mut code = code.to_vec();
+    if language == Language::Hlsl {
+        let text = for_glslang(std::str::from_utf8(&code).unwrap());
+        command.args(["-e", entry_point(&text)]);
+        code = text.into_bytes();
+    }
+    let file = format!("kernel.{language}");
+    std::fs::write(folder.path().join(&file), code).unwrap();
+    let output = command
+        .args(words)
+        .arg(file)
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    let text = [output.stdout, output.stderr].concat();
+    (!output.status.success()).then(|| String::from_utf8_lossy(&text).into_owned())
+}
+
+/// Recording builds an operation's kernels, and runs none.
+fn build_operations(gpu: &Device) -> Result<()> {
+    for shape in [&[4096][..], &[1000], &[1009], &[1 << 16], &[30, 77]] {
+        let fft = gpu.fft::<f32>(shape).plan()?;
+        let (mut data, spectrum) = (gpu.alloc(fft.len())?, gpu.alloc(fft.len())?);
+        gpu.record(|| {
+            fft.forward(&mut data)?;
+            fft.convolve(&mut data, &spectrum)
+        })?;
+    }
+    let real = gpu.fft::<f32>(&[510]).plan_real()?;
+    let (mut signal, mut spectrum) = (gpu.alloc(real.real_len())?, gpu.alloc(real.spectrum_len())?);
+    gpu.record(|| {
+        real.forward(&signal, &mut spectrum)?;
+        real.inverse(&spectrum, &mut signal)
+    })?;
+    Ok(())
+}
+
+fn propagate(gpu: &Device) -> Result<()> {
+    let pulse = (0..128).map(|point| Complex::from(0.1 / ((point % 64 - 32) as f32 * 0.3).cosh()));
+    let pulse: Vec<_> = pulse.collect();
+    for (method, raman_fraction) in [(Method::Rk4ip, 0.18), (Method::Mpa, 0.0)] {
+        let job = Propagation::builder(Field::new(2, &pulse)?)
+            .betas(&[0.0, 0.0, 0.0, 0.0, -1.0, -1.0])
+            .coupling(&[1e10; 16])
+            .raman_fraction(raman_fraction)
+            .method(method);
+        job.wavelength(1550e-9)
+            .dt(0.1)
+            .length(1e-3)
+            .steps(1)
+            .build()?
+            .run(gpu)?;
+    }
+    Ok(())
+}
+
+/// The text of each WGSL file under `folder`.
+fn shader_files(folder: &Path) -> BTreeMap<String, String> {
+    let mut files = BTreeMap::new();
+    for path in folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        if path.is_dir() {
+            files.extend(shader_files(&path));
+        } else if path.extension().is_some_and(|it| it == "wgsl") {
+            files.insert(
+                path.display().to_string(),
+                std::fs::read_to_string(path).unwrap(),
+            );
+        }
+    }
+    files
+}
+
+#[test]
+fn every_built_in_shader_and_example_is_valid_in_every_language() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let id = device_ids().iter().find(|id| id.backend() != Backend::Cpu);
+    let Some(&id) = id.filter(|_| root.join("shaders").is_dir()) else {
+        return skip("it needs the source tree, and a device that sorts with shaders");
+    };
+    let builder = Device::builder().device(id).portable_ops(true);
+    let profiles =
+        ["apple-m1", "webgpu"].map(|name| builder.clone().like(Profile::load(name).unwrap()));
+    let gpus = profiles.map(|builder| builder.open().unwrap());
+    gpus.iter().try_for_each(build_operations).unwrap();
+    propagate(&gpus[0]).unwrap();
+    for folder in ["examples", "shaders/memory"] {
+        for (name, text) in shader_files(&root.join(folder)) {
+            gpus[0].kernel_builder(&text).name(name).build().unwrap();
+        }
+    }
+
+    let kernels: Vec<Kernel> = gpus.iter().flat_map(Device::built_kernels).collect();
+    for (name, text) in shader_files(&root.join("shaders")) {
+        let is_built = kernels.iter().any(|kernel| kernel.wgsl().contains(&text));
+        assert!(is_built, "no operation in this test builds {name}");
+    }
+    for language in [
+        Language::Ptx,
+        Language::Spirv,
+        Language::Msl,
+        Language::Hlsl,
+    ] {
+        let is_checked = has_checker(language);
+        let complaints = kernels.par_iter().filter_map(|kernel| {
+            let complaint = match kernel.translate(language, 53) {
+                Ok(code) => is_checked.then(|| complaint(language, &code)).flatten()?,
+                Err(error) => error.to_string(),
+            };
+            Some(format!("{kernel:?} as {language}: {complaint}\n"))
+        });
+        let complaints: String = complaints.collect();
+        assert!(complaints.is_empty(), "{complaints}");
+    }
+}
