@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use isogpu::propagate::{Field, Method, Propagation};
-use isogpu::{Backend, Complex, Device, Kernel, Language, Profile, Result};
+use isogpu::{Backend, Complex, Device, Kernel, Language, Profile, Reduction, Result};
 use rayon::prelude::*;
 
 use crate::common::{device_ids, skip, skip_without};
@@ -89,6 +89,21 @@ pub fn complaint(language: Language, code: &[u8]) -> Option<String> {
 
 /// Recording builds an operation's kernels, and runs none.
 fn build_operations(gpu: &Device) -> Result<()> {
+    for len in [100, 100_000] {
+        let (mut keys, mut values) = (gpu.alloc::<f32>(len)?, gpu.alloc::<u32>(len)?);
+        gpu.record(|| {
+            gpu.sort_pairs(&mut keys, &mut values)?;
+            gpu.scan(&mut values, Reduction::Sum)?;
+            gpu.exclusive_scan(&mut keys, Reduction::Max)?;
+            gpu.argsort(&keys).map(drop)
+        })?;
+    }
+    // Keys that no one binding holds are sorted in runs and merged.
+    let over_a_binding = gpu.limits().binding_bytes as usize / 8 + 1;
+    if over_a_binding < 20_000_000 {
+        let mut keys = gpu.alloc::<u64>(over_a_binding)?;
+        gpu.record(|| gpu.sort(&mut keys))?;
+    }
     for shape in [&[4096][..], &[1000], &[1009], &[1 << 16], &[30, 77]] {
         let fft = gpu.fft::<f32>(shape).plan()?;
         let (mut data, spectrum) = (gpu.alloc(fft.len())?, gpu.alloc(fft.len())?);
@@ -158,7 +173,7 @@ fn every_built_in_shader_and_example_is_valid_in_every_language() {
     let gpus = profiles.map(|builder| builder.open().unwrap());
     gpus.iter().try_for_each(build_operations).unwrap();
     propagate(&gpus[0]).unwrap();
-    for folder in ["examples", "shaders/memory"] {
+    for folder in ["examples", "shaders/memory", "shaders/probes"] {
         for (name, text) in shader_files(&root.join(folder)) {
             gpus[0].kernel_builder(&text).name(name).build().unwrap();
         }
