@@ -76,6 +76,23 @@ fn an_integer_that_widens_and_changes_sign_extends_by_its_own() {
 }
 
 #[test]
+fn one_condition_converts_to_numbers_of_two_widths() {
+    each_device(|gpu| {
+        if !gpu.info().has(Feature::Int64) {
+            return skip("no 64-bit integers");
+        }
+        let body = "let is_one = out[0] == 1u; out[0] = u32((u64(is_one) << 40u) >> 38u) + (u32(is_one) << out[0]);";
+        assert_eq!(
+            first_word(
+                gpu.kernel_builder(&format!("{OUT} {MAIN} {{ {body} }}")),
+                gpu
+            ),
+            4 + 2
+        );
+    });
+}
+
+#[test]
 fn only_the_features_that_the_entry_point_uses_are_needed() {
     let cases = [
         ("f64", "", "out[0] = u32(f64(out[0]));"),

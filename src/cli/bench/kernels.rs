@@ -246,7 +246,7 @@ fn long_kernel() -> String {
             text,
             "fn stage{stage}(start: vec3f) -> vec3f {{
                 var sum = start;
-                for (var k = 0u; k < 3u; k++) {{
+                for (var k = 0u; k < min(3u, arrayLength(&data)); k++) {{
                     let x = data[{stage}u + k];
                     if x > 0.5 {{
                         sum += vec3f(x * x, sin(x), sqrt(x)) / {stage}.5;

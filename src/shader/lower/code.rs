@@ -157,7 +157,16 @@ impl Code {
     pub fn compute(&self, ty: Type, operation: Operation) -> Number<'_> {
         let mut state = self.state.borrow_mut();
         let constant = operation.evaluate().map(Operand::Constant);
-        let known = constant.or_else(|| state.known.get(&operation).copied());
+        // A `Select` between two constants does not tell its width.
+        let earlier = state
+            .known
+            .get(&operation)
+            .copied()
+            .filter(|known| match known {
+                Operand::Register(register) => state.registers[register.index()] == ty.width(),
+                Operand::Constant(_) => true,
+            });
+        let known = constant.or(earlier);
         let operand = known.unwrap_or_else(|| {
             let result = state.register(ty, Some(operation));
             state.push(Statement::Assign { result, operation });
