@@ -8,7 +8,7 @@ use super::isa::{self, Compiled, Routine};
 use super::machine::Batch;
 use super::mask::CHUNK;
 use super::registers::{Place, chunk_of};
-use crate::shader::ir::{Binary, Compare, Type, Unary};
+use crate::shader::ir::{Binary, Compare, Operand, Operation, Type, Unary};
 
 #[derive(Clone, Copy)]
 pub(super) struct Places {
@@ -66,7 +66,6 @@ macro_rules! by_type {
         }
     };
 }
-pub(super) use by_type;
 
 macro_rules! floats {
     ($type:expr, $alias:ident, $function:expr) => {
@@ -98,7 +97,7 @@ macro_rules! numbers {
 }
 
 /// `Min` and `Max` of floats, as the IR has them.
-pub(super) trait Extremes {
+trait Extremes {
     fn least(self, other: Self) -> Self;
     fn greatest(self, other: Self) -> Self;
 }
@@ -132,6 +131,16 @@ fn truth(holds: bool) -> u32 {
 fn quotient(dividend: f64, divisor: f64) -> u32 {
     const MOVES_UNITS_TO_LOWEST_BIT: f64 = (3u64 << 51) as f64;
     ((dividend / divisor).trunc() + MOVES_UNITS_TO_LOWEST_BIT).to_bits() as u32
+}
+
+/// `op` on one pair of values, as bits, for the instructions that take lanes in turn.
+#[inline]
+pub(super) fn scalar(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
+    if op == Binary::Add && !ty.is_float() {
+        return a.wrapping_add(b) & ty.ones();
+    }
+    let operation = Operation::Binary(op, ty, Operand::Constant(a), Operand::Constant(b));
+    operation.evaluate().unwrap_or(a)
 }
 
 pub(super) fn copy(wide: bool) -> Function {

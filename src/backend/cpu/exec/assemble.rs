@@ -5,12 +5,14 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
+use super::Settings;
+use super::address::Address;
 use super::analysis::{Analysis, Item, ScopeKind};
 use super::arithmetic::{self, Function, Places};
 use super::machine::{Masked, Step};
-use super::memory::{self, Address, Transfer};
+use super::memory::{Action, Transfer};
 use super::registers::{Layout, Place, Shape};
-use super::{Settings, subgroup};
+use super::subgroup::{self, Combination};
 use crate::error::{Error, Result};
 use crate::shader::ir::{
     Access, Atomic, Binary, Fusion, Input, Kernel, Lane, Memory, Operand, Operation, Register,
@@ -267,7 +269,7 @@ impl Assembler<'_> {
     }
 
     fn statement(&mut self, statement: &Statement) -> Result<()> {
-        let (function, access, operands, writes) = match statement {
+        let (action, access, operands) = match statement {
             &Statement::Assign { result, operation } => return self.assign(result, operation),
             &Statement::Subgroup { result, op } => return self.subgroup(result, op),
             &Statement::Barrier { scope, line } => {
@@ -279,13 +281,11 @@ impl Assembler<'_> {
             }
             Statement::Load { results, access } => {
                 let operands = results.iter().map(|&at| Some(Operand::Register(at)));
-                let function = memory::load(access.scalar_bytes, results.len());
-                (function, access, operands.collect(), Some(false))
+                (Action::Load, access, operands.collect())
             }
             Statement::Store { values, access } => {
-                let function = memory::store(access.scalar_bytes, values.len());
                 let operands = values.iter().copied().map(Some);
-                (function, access, operands.collect(), Some(true))
+                (Action::Store, access, operands.collect())
             }
             &Statement::Atomic {
                 result,
@@ -301,11 +301,10 @@ impl Assembler<'_> {
                     Atomic::CompareExchange { expected, value } => (Some(value), Some(expected)),
                 };
                 let operands = vec![result.map(Operand::Register), value, expected];
-                (memory::atomic(op, ty), access, operands, None)
+                (Action::Atomic(op, ty), access, operands)
             }
             _ => return Err(malformed("control flow as a plain statement")),
         };
-        let function = function.ok_or_else(|| malformed(statement))?;
 
         let (varying, wide) = (true, access.scalar_bytes == 8);
         let width = if wide { Width::Bits64 } else { Width::Bits32 };
@@ -315,14 +314,16 @@ impl Assembler<'_> {
                 *place = self.place(operand, width)?;
             }
         }
-        let address = self.address(access, writes.map_or(1, |_| operands.len()))?;
+        let is_atomic = matches!(action, Action::Atomic(..));
+        let address = self.address(access, if is_atomic { 1 } else { operands.len() })?;
         // WGSL never lets an atomic and a plain access meet, so atomics cannot race.
-        if let Some(writes) = writes.filter(|_| (self.watched)(access.memory)) {
-            let address = Box::new(address);
+        if !is_atomic && (self.watched)(access.memory) {
+            let (address, writes) = (Box::new(address), matches!(action, Action::Store));
             self.code.steps.push(Step::Watch { address, writes });
         }
-        let transfer = Box::new(Transfer { address, places });
-        self.code.steps.push(Step::Transfer(function, transfer));
+        let transfer = Transfer::new(action, address, access.scalar_bytes.into(), places);
+        let transfer = transfer.ok_or_else(|| malformed(statement))?;
+        self.code.steps.push(Step::Transfer(Box::new(transfer)));
         Ok(())
     }
 
@@ -476,18 +477,12 @@ impl Assembler<'_> {
                 value,
                 span,
             } => {
-                let identity = match (op, ty) {
-                    (Binary::Multiply, Type::F32) => 1f32.to_bits().into(),
-                    (Binary::Multiply, Type::F64) => 1f64.to_bits(),
-                    _ => u64::from(op == Binary::Multiply),
-                };
-                let operands = [
-                    self.place(value, width)?,
-                    self.word(span as u32)?,
-                    self.place(Operand::Constant(identity), width)?,
-                ];
-                let function = subgroup::combine(op, ty).ok_or_else(|| malformed((op, ty)))?;
-                self.write_computed(result, ty, function, &operands)
+                let combined = self.spare(0, self.shape(result))?;
+                let places = Places::new(combined, &[self.place(value, ty.width())?]);
+                let combination = Combination { op, ty, span };
+                self.code.steps.push(Step::Combine(combination, places));
+                let copy = arithmetic::copy(width == Width::Bits64);
+                self.write_computed(result, ty, copy, &[combined])
             }
         }
     }

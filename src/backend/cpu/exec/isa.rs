@@ -21,12 +21,17 @@ pub(super) fn select<State, Args, R: Routine<State, Args>>() -> Compiled<State, 
             return Compiled(with_avx2::<State, Args, R>);
         }
     }
-    Compiled(R::run)
+    Compiled::portable(R::run)
 }
 
 pub(super) struct Compiled<State, Args>(unsafe fn(&State, &Args));
 
 impl<State, Args> Compiled<State, Args> {
+    /// For what vector instructions would not speed up.
+    pub fn portable(function: fn(&State, &Args)) -> Self {
+        Self(function)
+    }
+
     #[inline(always)]
     pub fn run(&self, state: &State, args: &Args) {
         // SAFETY: `select` found the features that the function was compiled for.

@@ -1,13 +1,15 @@
 //! Runs a kernel's steps for one batch of lanes.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::ops::Range;
 
+use super::address::{Address, Offsets, Region, Stray};
 use super::arithmetic::{self, Places};
 use super::mask::{CHUNK, Mask, pack};
-use super::memory::{self, Address, Region, Transfer};
+use super::memory::Transfer;
 use super::registers::{Place, Registers};
 use super::sanitizer::{Finding, Sanitizer};
+use super::subgroup::Combination;
 use crate::shader::ir::Scope;
 
 /// One instruction. Some lane is active at each, but for the ones that wake lanes.
@@ -19,7 +21,8 @@ pub(super) enum Step {
     Compute(arithmetic::Function, Places),
     /// Keeps the result's inactive lanes, by way of a spare register if there are any.
     ComputeActive(Box<Masked>),
-    Transfer(memory::Function, Box<Transfer>),
+    Combine(Combination, Places),
+    Transfer(Box<Transfer>),
     Jump {
         to: usize,
     },
@@ -71,22 +74,15 @@ pub(super) struct Masked {
     pub merge: arithmetic::Function,
 }
 
-/// An access out of bounds, which only an unchecked kernel makes.
-#[derive(Clone, Copy)]
-pub(super) struct Stray {
-    pub region: usize,
-    pub line: u32,
-    pub lane: usize,
-}
-
 /// What an instruction sees.
 pub(super) struct Batch {
     pub registers: Registers,
     pub regions: Vec<Region>,
     pub active: Mask,
     pub subgroup_size: usize,
+    /// Of the latest load or store.
+    pub offsets: RefCell<Box<Offsets>>,
     chunks: Range<usize>,
-    stray: Cell<Option<Stray>>,
 }
 
 impl Batch {
@@ -94,17 +90,6 @@ impl Batch {
     #[inline(always)]
     pub fn chunks(&self) -> Range<usize> {
         self.registers.clamp(self.chunks.clone())
-    }
-
-    #[inline(always)]
-    pub fn first_active(&self) -> usize {
-        let chunk = self.chunks.start;
-        chunk * CHUNK + self.active.chunk(chunk).trailing_zeros() as usize
-    }
-
-    #[cold]
-    pub fn note_stray(&self, stray: Stray) {
-        self.stray.set(self.stray.get().or(Some(stray)));
     }
 }
 
@@ -136,7 +121,7 @@ impl Machine {
             active: Mask::none(lanes),
             subgroup_size,
             chunks: 0..0,
-            stray: Cell::new(None),
+            offsets: RefCell::new(Offsets::new()),
         };
         Self {
             batch,
@@ -177,12 +162,13 @@ impl Machine {
                     }
                     continue;
                 }
-                Step::Transfer(ref function, ref transfer) => {
-                    function.run(batch, transfer);
-                    match batch.stray.get() {
-                        Some(stray) => return Err(Stop::Stray(stray)),
-                        None => continue,
-                    }
+                Step::Combine(combination, ref places) => {
+                    combination.run(batch, places);
+                    continue;
+                }
+                Step::Transfer(ref transfer) => {
+                    transfer.run(batch).map_err(Stop::Stray)?;
+                    continue;
                 }
                 Step::Jump { to } => {
                     next = to;

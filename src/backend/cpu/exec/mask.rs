@@ -104,7 +104,7 @@ impl Mask {
 
 /// The places of the set bits, from the lowest.
 #[inline(always)]
-pub(super) fn ones(bits: impl Into<u128>) -> impl Iterator<Item = usize> {
+pub(super) fn ones(bits: impl Into<u64>) -> impl Iterator<Item = usize> + Clone {
     let mut bits = bits.into();
     iter::from_fn(move || {
         let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);

@@ -1,171 +1,28 @@
-//! Loads, stores and atomics. Each checks its bounds, whatever the kernel's policy.
+//! Loads, stores and atomics.
 //!
 //! A kernel may race with itself on storage, so memory that other cores can write is touched only through
 //! atomics.
 
-use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 
-use super::arithmetic::by_type;
-use super::isa::{self, Compiled, Routine};
-use super::machine::{Batch, Stray};
-use super::mask::{CHUNK, ChunkBits, ones};
-use super::registers::{Place, Words, chunk_of};
+use super::address::{self, Address, Offsets, Pattern, Region, Stray};
+use super::arithmetic;
+use super::isa::Compiled;
+use super::machine::Batch;
+use super::mask::{CHUNK, ones};
+use super::registers::{Place, chunk_of};
 use crate::shader::ir::{Atomic, Binary, Type};
 
-/// A variable's memory, as one batch sees it.
-#[derive(Clone, Copy)]
-pub(super) struct Region {
-    start: *mut u8,
-    bytes: u32,
-    /// From one lane's copy of a private variable to the next. Zero for any other.
-    lane_bytes: usize,
-    /// Whether another core may write it.
-    contended: bool,
-}
-
-impl Region {
-    /// # Safety
-    /// For as long as the region is used, each lane's `bytes` must be valid, aligned to their scalars, and
-    /// touched by other threads only as `contended` says, and then atomically.
-    pub unsafe fn new(start: *mut u8, bytes: usize, lane_bytes: usize, contended: bool) -> Self {
-        Self {
-            start,
-            bytes: bytes.min(u32::MAX as usize - 1) as u32,
-            lane_bytes,
-            contended,
-        }
-    }
-
-    pub fn bytes(&self) -> u32 {
-        self.bytes
-    }
-}
-
-/// Which bytes each lane touches: `bytes` of them, from `base + index * stride`, which wraps.
-#[derive(Clone, Copy)]
-pub(super) struct Address {
-    pub region: usize,
-    pub base: Place,
-    pub index: Place,
-    /// Like `base`, a multiple of the scalar's size.
-    pub stride: u32,
-    pub bytes: u32,
-    pub line: u32,
-}
-
-/// An [`Address`], ready for one batch.
-pub(super) struct Cursor<'a> {
-    batch: &'a Batch,
-    address: Address,
-    region: Region,
-    base: Words<'a, u32>,
-    index: Words<'a, u32>,
-    /// The offsets below this are in bounds.
-    limit: u32,
-}
-
-impl<'a> Cursor<'a> {
-    #[inline(always)]
-    pub fn new(batch: &'a Batch, address: &Address) -> Self {
-        let region = batch.regions[address.region];
-        Self {
-            batch,
-            address: *address,
-            region,
-            base: batch.registers.words(address.base),
-            index: batch.registers.words(address.index),
-            limit: (region.bytes + 1).saturating_sub(address.bytes),
-        }
-    }
-
-    /// The lane's offset. One that is out of bounds is noted in the batch.
-    #[inline(always)]
-    pub fn offset(&self, lane: usize) -> Option<u32> {
-        let scaled = self.index.lane(lane).wrapping_mul(self.address.stride);
-        let offset = self.base.lane(lane).wrapping_add(scaled);
-        if offset >= self.limit {
-            let Address { region, line, .. } = self.address;
-            self.batch.note_stray(Stray { region, line, lane });
-            return None;
-        }
-        Some(offset)
-    }
-
-    /// A chunk's offsets, if all its lanes are active and in bounds.
-    #[inline(always)]
-    fn offsets(&self, chunk: usize) -> Option<[u32; CHUNK]> {
-        if self.batch.active.chunk(chunk) != ChunkBits::MAX {
-            return None;
-        }
-        let (base, index) = (self.base.chunk(chunk), self.index.chunk(chunk));
-        let stride = self.address.stride;
-        let offsets = chunk_of(
-            #[inline(always)]
-            |lane| base[lane].wrapping_add(index[lane].wrapping_mul(stride)),
-        );
-        let in_bounds = all(
-            #[inline(always)]
-            |lane| offsets[lane] < self.limit,
-        );
-        in_bounds.then_some(offsets)
-    }
-
-    #[inline(always)]
-    fn pointer<S>(&self, lane: usize, offset: u32) -> *mut S {
-        let Region {
-            start, lane_bytes, ..
-        } = self.region;
-        start
-            .wrapping_add(lane * lane_bytes + offset as usize)
-            .cast()
-    }
-
-    /// Whether `offsets` are `step` apart, in memory that all lanes share and no other core writes.
-    #[inline(always)]
-    fn is_run(&self, offsets: &[u32; CHUNK], step: usize) -> bool {
-        let first = offsets[0];
-        // Past this the sums below would wrap.
-        let fits = first <= u32::MAX - (CHUNK * step) as u32;
-        fits && !self.region.contended
-            && self.region.lane_bytes == 0
-            && all(
-                #[inline(always)]
-                |lane| offsets[lane] == first.wrapping_add((lane * step) as u32),
-            )
-    }
-
-    /// Calls `visit` with each lane of `chunk` that is active and in bounds, and its address.
-    #[inline(always)]
-    fn each_active<S>(&self, chunk: usize, mut visit: impl FnMut(usize, *mut S)) {
-        for lane in ones(self.batch.active.chunk(chunk)) {
-            let lane = chunk * CHUNK + lane;
-            if let Some(offset) = self.offset(lane) {
-                visit(lane, self.pointer(lane, offset));
-            }
-        }
-    }
-}
-
-/// Without branches, so that it becomes a few vector instructions.
-#[inline(always)]
-fn all(holds: impl Fn(usize) -> bool) -> bool {
-    let mut failures = 0;
-    for lane in 0..CHUNK {
-        failures |= u32::from(!holds(lane));
-    }
-    failures == 0
-}
-
 /// A scalar in memory.
-trait Scalar: Copy {
+trait Scalar: Pod {
     /// The same scalar in a register.
     type Word: Pod;
     fn widen(self) -> Self::Word;
     fn narrow(word: Self::Word) -> Self;
+    fn truncate(bits: u64) -> Self;
     /// # Safety
     /// Here and below, `at` must be a scalar inside a [`Region`].
     unsafe fn load(at: *mut Self) -> Self::Word;
@@ -192,6 +49,11 @@ macro_rules! scalar {
             #[inline(always)]
             fn narrow(word: $word) -> Self {
                 word as Self
+            }
+
+            #[inline(always)]
+            fn truncate(bits: u64) -> Self {
+                bits as Self
             }
 
             #[inline(always)]
@@ -223,86 +85,185 @@ scalar! {
     u64, AtomicU64, u64;
 }
 
-pub(super) struct Transfer {
-    pub address: Address,
-    /// A load's results, a store's values, or an atomic's result, value and expected value.
-    pub places: [Place; 4],
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Action {
+    Load,
+    Store,
+    Atomic(Atomic, Type),
 }
 
-pub(super) type Function = Compiled<Batch, Transfer>;
+/// A load, a store or an atomic.
+pub(super) struct Transfer {
+    address: Address,
+    action: Action,
+    /// A load's results, a store's values, or an atomic's result, value and expected value.
+    places: [Place; 4],
+    mover: Mover,
+}
 
-/// Of `N` neighbouring scalars.
-struct Load<S, const N: usize>(PhantomData<S>);
+/// Each moves as many bytes as the address has, and needs its offsets to be in bounds.
+enum Mover {
+    Once(unsafe fn(&Batch, &Transfer, *mut u8)),
+    EachLane(Compiled<Batch, Address>, MoveEachLane),
+}
 
-impl<S: Scalar, const N: usize> Routine<Batch, Transfer> for Load<S, N> {
-    #[inline(always)]
-    fn run(batch: &Batch, transfer: &Transfer) {
-        assert!(transfer.address.bytes as usize == N * size_of::<S>());
-        let cursor = Cursor::new(batch, &transfer.address);
-        let result = |part: usize| batch.registers.words::<S::Word>(transfer.places[part]);
-        // SAFETY: the cursor gives only addresses where `N` scalars lie inside the region.
-        let load = |at: *mut S, part: usize| unsafe { S::load(at.add(part)) };
+type MoveEachLane = unsafe fn(&Batch, &Transfer, Region, &Offsets);
 
-        if transfer.places[0].is_uniform() {
-            if let Some(offset) = cursor.offset(batch.first_active()) {
-                for part in 0..N {
-                    result(part).set_chunk(0, [load(cursor.pointer(0, offset), part); CHUNK]);
+impl Transfer {
+    pub fn new(
+        action: Action,
+        address: Address,
+        scalar_bytes: u32,
+        places: [Place; 4],
+    ) -> Option<Self> {
+        macro_rules! by_size {
+            ($function:ident) => {
+                match (scalar_bytes, address.bytes) {
+                    (1, 1) => $function::<u8, 1>,
+                    (1, 2) => $function::<u8, 2>,
+                    (1, 4) => $function::<u8, 4>,
+                    (2, 2) => $function::<u16, 1>,
+                    (2, 4) => $function::<u16, 2>,
+                    (2, 8) => $function::<u16, 4>,
+                    (4, 4) => $function::<u32, 1>,
+                    (4, 8) => $function::<u32, 2>,
+                    (4, 16) => $function::<u32, 4>,
+                    (8, 8) => $function::<u64, 1>,
+                    (8, 16) => $function::<u64, 2>,
+                    _ => return None,
                 }
-            }
-            return;
-        }
-        for chunk in batch.chunks() {
-            let Some(offsets) = cursor.offsets(chunk) else {
-                cursor.each_active(chunk, |lane, at| {
-                    (0..N).for_each(|part| result(part).set_lane(lane, load(at, part)));
-                });
-                continue;
             };
-            let first = cursor.pointer::<S>(0, offsets[0]);
-            if cursor.is_run(&offsets, size_of::<[S; N]>()) {
-                // SAFETY: these are the lanes' own addresses, and no other core writes them.
-                let run = unsafe { *first.cast::<[[S; N]; CHUNK]>() };
-                (0..N).for_each(|part| {
-                    result(part).set_chunk(chunk, chunk_of(|lane| run[lane][part].widen()));
-                });
-            } else if cursor.is_run(&offsets, 0) {
-                (0..N).for_each(|part| result(part).set_chunk(chunk, [load(first, part); CHUNK]));
-            } else {
-                for (lane, offset) in (chunk * CHUNK..).zip(offsets) {
-                    let at = cursor.pointer(lane, offset);
-                    (0..N).for_each(|part| result(part).set_lane(lane, load(at, part)));
-                }
+        }
+        let each_lane = |function: MoveEachLane| Mover::EachLane(address::locator(), function);
+        let mover = match (action, address.bytes) {
+            (Action::Load, _) if places[0].is_uniform() => Mover::Once(by_size!(load_once)),
+            (Action::Load, _) => each_lane(by_size!(load)),
+            (Action::Store, _) => each_lane(by_size!(store)),
+            (Action::Atomic(..), 4) => each_lane(atomic::<u32>),
+            (Action::Atomic(..), 8) => each_lane(atomic::<u64>),
+            (Action::Atomic(..), _) => return None,
+        };
+        Some(Self {
+            address,
+            action,
+            places,
+            mover,
+        })
+    }
+
+    #[inline(always)]
+    pub fn run(&self, batch: &Batch) -> Result<(), Stray> {
+        let region = batch.regions[self.address.region];
+        match &self.mover {
+            Mover::Once(function) => {
+                let at = region.pointer(0, self.address.uniform_offset(batch)?);
+                // SAFETY: `uniform_offset` checked it.
+                unsafe { function(batch, self, at) };
             }
+            Mover::EachLane(locate, function) => {
+                locate.run(batch, &self.address);
+                let offsets = batch.offsets.borrow();
+                if let Some(lane) = offsets.stray_lane {
+                    return Err(self.address.stray(lane));
+                }
+                // SAFETY: no lane strays.
+                unsafe { function(batch, self, region, &offsets) };
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Calls `visit` with each active lane of `chunk`, and its address.
+#[inline(always)]
+fn each_active<S>(
+    batch: &Batch,
+    region: Region,
+    offsets: &Offsets,
+    chunk: usize,
+    visit: impl Fn(usize, *mut S),
+) {
+    let (first, offsets) = (chunk * CHUNK, &offsets.chunks[chunk]);
+    for lane in ones(batch.active.chunk(chunk)) {
+        let lane = lane % CHUNK;
+        visit(first + lane, region.pointer(first + lane, offsets[lane]));
+    }
+}
+
+/// # Safety
+/// `N` scalars at `at` must lie in a region.
+unsafe fn load_once<S: Scalar, const N: usize>(batch: &Batch, transfer: &Transfer, at: *mut u8) {
+    for (part, &place) in transfer.places[..N].iter().enumerate() {
+        // SAFETY: the caller's promise.
+        let word = unsafe { S::load(at.cast::<S>().add(part)) };
+        batch.registers.words(place).set_chunk(0, [word; CHUNK]);
+    }
+}
+
+/// # Safety
+/// Here and below, `N` scalars at each active lane's offset must lie in `region`.
+unsafe fn load<S: Scalar, const N: usize>(
+    batch: &Batch,
+    transfer: &Transfer,
+    region: Region,
+    offsets: &Offsets,
+) {
+    for (part, &place) in transfer.places[..N].iter().enumerate() {
+        let result = batch.registers.words::<S::Word>(place);
+        // SAFETY: the caller's promise.
+        let load = |at: *mut S| unsafe { S::load(at.wrapping_add(part)) };
+        for chunk in batch.chunks() {
+            let own = &offsets.chunks[chunk];
+            let first = region.pointer::<S>(0, own[0]);
+            let words = match offsets.patterns[chunk] {
+                Pattern::Run => {
+                    // SAFETY: these are the lanes' own addresses, and no other core writes them.
+                    let run = unsafe { &*first.cast::<[[S; N]; CHUNK]>() };
+                    chunk_of(|lane| run[lane][part].widen())
+                }
+                Pattern::Same => [load(first); CHUNK],
+                Pattern::Scattered => {
+                    chunk_of(|lane| load(region.pointer(chunk * CHUNK + lane, own[lane])))
+                }
+                Pattern::Partial => {
+                    each_active(batch, region, offsets, chunk, |lane, at| {
+                        result.set_lane(lane, load(at))
+                    });
+                    continue;
+                }
+            };
+            result.set_chunk(chunk, words);
         }
     }
 }
 
-struct Store<S, const N: usize>(PhantomData<S>);
-
-impl<S: Scalar, const N: usize> Routine<Batch, Transfer> for Store<S, N> {
-    #[inline(always)]
-    fn run(batch: &Batch, transfer: &Transfer) {
-        assert!(transfer.address.bytes as usize == N * size_of::<S>());
-        let cursor = Cursor::new(batch, &transfer.address);
-        let value = |part: usize| batch.registers.words::<S::Word>(transfer.places[part]);
-        let store = |lane: usize, at: *mut S| {
-            for part in 0..N {
-                // SAFETY: the cursor gives only addresses where `N` scalars lie inside the region.
-                unsafe { S::store(at.add(part), value(part).lane(lane)) };
-            }
-        };
-
+/// # Safety
+/// See [`load`].
+unsafe fn store<S: Scalar, const N: usize>(
+    batch: &Batch,
+    transfer: &Transfer,
+    region: Region,
+    offsets: &Offsets,
+) {
+    for (part, &place) in transfer.places[..N].iter().enumerate() {
+        let value = batch.registers.words::<S::Word>(place);
+        // SAFETY: the caller's promise.
+        let store = |at: *mut S, word| unsafe { S::store(at.wrapping_add(part), word) };
         for chunk in batch.chunks() {
-            match cursor.offsets(chunk) {
-                None => cursor.each_active(chunk, store),
-                Some(offsets) if N == 1 && cursor.is_run(&offsets, size_of::<S>()) => {
-                    let run = value(0).chunk(chunk).map(S::narrow);
+            let (own, words) = (&offsets.chunks[chunk], value.chunk(chunk));
+            match offsets.patterns[chunk] {
+                Pattern::Run if N == 1 => {
                     // SAFETY: these are the lanes' own addresses, and no other core touches them.
-                    unsafe { *cursor.pointer(0, offsets[0]) = run };
+                    unsafe { *region.pointer(0, own[0]) = chunk_of(|lane| S::narrow(words[lane])) };
                 }
-                Some(offsets) => {
-                    for (lane, offset) in (chunk * CHUNK..).zip(offsets) {
-                        store(lane, cursor.pointer(lane, offset));
+                Pattern::Partial => {
+                    each_active(batch, region, offsets, chunk, |lane, at| {
+                        store(at, value.lane(lane))
+                    });
+                }
+                _ => {
+                    for lane in 0..CHUNK {
+                        store(region.pointer(chunk * CHUNK + lane, own[lane]), words[lane]);
                     }
                 }
             }
@@ -310,115 +271,61 @@ impl<S: Scalar, const N: usize> Routine<Batch, Transfer> for Store<S, N> {
     }
 }
 
-macro_rules! by_size {
-    ($routine:ident, $scalar_bytes:expr, $count:expr) => {
-        match $scalar_bytes {
-            1 => by_size!(@ $routine, u8, $count),
-            2 => by_size!(@ $routine, u16, $count),
-            4 => by_size!(@ $routine, u32, $count),
-            8 => by_size!(@ $routine, u64, $count),
-            _ => None,
-        }
-    };
-    (@ $routine:ident, $scalar:ty, $count:expr) => {
-        match $count {
-            1 => Some(isa::select::<_, _, $routine<$scalar, 1>>()),
-            2 => Some(isa::select::<_, _, $routine<$scalar, 2>>()),
-            4 => Some(isa::select::<_, _, $routine<$scalar, 4>>()),
-            _ => None,
-        }
-    };
-}
-
-pub(super) fn load(scalar_bytes: u8, count: usize) -> Option<Function> {
-    by_size!(Load, scalar_bytes, count)
-}
-
-pub(super) fn store(scalar_bytes: u8, count: usize) -> Option<Function> {
-    by_size!(Store, scalar_bytes, count)
-}
-
-/// In each active lane in turn, replaces what is there by `change(old, value, expected)`.
-#[inline(always)]
-fn update<S: Scalar<Word = S> + Pod>(
+/// Takes the active lanes in turn.
+///
+/// # Safety
+/// See [`load`].
+unsafe fn atomic<S: Scalar<Word = S> + Into<u64>>(
     batch: &Batch,
     transfer: &Transfer,
-    change: impl Fn(S, S, S) -> Option<S>,
+    region: Region,
+    offsets: &Offsets,
 ) {
-    assert!(transfer.address.bytes as usize == size_of::<S>());
-    let cursor = Cursor::new(batch, &transfer.address);
-    let [result, value, expected, _] = transfer.places.map(|place| batch.registers.words(place));
-    let update_lane = |lane: usize, at: *mut S| {
-        let change = |old| change(old, value.lane(lane), expected.lane(lane));
-        // SAFETY: the cursor gives only addresses inside the region.
-        let old = unsafe {
-            if cursor.region.contended {
-                S::update(at, change)
-            } else {
-                let old = S::load(at);
-                change(old).inspect(|&new| S::store(at, new));
-                old
-            }
-        };
-        result.set_lane(lane, old);
+    let Action::Atomic(op, ty) = transfer.action else {
+        return;
     };
+    let [result, value, expected, _] = transfer
+        .places
+        .map(|place| batch.registers.words::<S>(place));
+    let change = |lane: usize, old: S| {
+        let (old, value): (u64, u64) = (old.into(), value.lane(lane).into());
+        let new = match op {
+            Atomic::Load => None,
+            Atomic::Store(_) | Atomic::Exchange(_) => Some(value),
+            Atomic::CompareExchange { .. } => (old == expected.lane(lane).into()).then_some(value),
+            Atomic::Update(op, _) => Some(arithmetic::scalar(op, ty, old, value)),
+        };
+        new.map(S::truncate)
+    };
+    let counts = matches!(op, Atomic::Update(Binary::Add, _)) && !ty.is_float();
     for chunk in batch.chunks() {
-        match cursor.offsets(chunk) {
-            None => cursor.each_active(chunk, update_lane),
-            Some(offsets) => {
-                for (lane, offset) in (chunk * CHUNK..).zip(offsets) {
-                    update_lane(lane, cursor.pointer(lane, offset));
+        if region.is_contended() {
+            each_active(batch, region, offsets, chunk, |lane, at| {
+                // SAFETY: the caller's promise.
+                result.set_lane(lane, unsafe { S::update(at, |old| change(lane, old)) });
+            });
+        } else if counts && offsets.patterns[chunk] != Pattern::Partial {
+            let (own, values) = (&offsets.chunks[chunk], value.chunk(chunk));
+            // SAFETY: the caller's promise.
+            let add = |lane: usize| unsafe {
+                let at = region.pointer(0, own[lane]);
+                let old = S::load(at);
+                S::store(
+                    at,
+                    S::truncate(old.into().wrapping_add(values[lane].into())),
+                );
+                old
+            };
+            result.set_chunk(chunk, chunk_of(add));
+        } else {
+            // SAFETY: the caller's promise.
+            each_active(batch, region, offsets, chunk, |lane, at| unsafe {
+                let old = S::load(at);
+                if let Some(new) = change(lane, old) {
+                    S::store(at, new);
                 }
-            }
+                result.set_lane(lane, old);
+            });
         }
     }
-}
-
-pub(super) fn atomic(op: Atomic, ty: Type) -> Option<Function> {
-    macro_rules! atomic {
-        (|$old:pat_param, $value:pat_param, $expected:pat_param| $new:expr) => {{
-            struct Update;
-            impl Routine<Batch, Transfer> for Update {
-                #[inline(always)]
-                fn run(batch: &Batch, transfer: &Transfer) {
-                    update::<S>(batch, transfer, |$old, $value, $expected| $new);
-                }
-            }
-            isa::select::<_, _, Update>()
-        }};
-    }
-    macro_rules! of_bits {
-        ($($closure:tt)+) => {
-            by_type!(ty, S in [U32 | I32 | F32 => u32, U64 | I64 => u64], atomic!($($closure)+))
-        };
-    }
-    // With its top bit flipped, a signed integer is ordered as an unsigned one.
-    macro_rules! extreme {
-        ($beats:tt) => {
-            match ty.is_signed_integer() {
-                false => of_bits!(|old, new, _| (new $beats old).then_some(new)),
-                true => of_bits!(|old, new, _| {
-                    ((new ^ !(S::MAX >> 1)) $beats (old ^ !(S::MAX >> 1))).then_some(new)
-                }),
-            }
-        };
-    }
-    Some(match op {
-        Atomic::Load => of_bits!(|_, _, _| None),
-        Atomic::Store(_) | Atomic::Exchange(_) => of_bits!(|_, new, _| Some(new)),
-        Atomic::CompareExchange { .. } => {
-            of_bits!(|old, new, expected| (old == expected).then_some(new))
-        }
-        Atomic::Update(Binary::Add, _) if ty == Type::F32 => {
-            type S = u32;
-            atomic!(|old, value, _| Some((f32::from_bits(old) + f32::from_bits(value)).to_bits()))
-        }
-        Atomic::Update(Binary::Add, _) => of_bits!(|old, value, _| Some(old.wrapping_add(value))),
-        Atomic::Update(Binary::And, _) => of_bits!(|old, value, _| Some(old & value)),
-        Atomic::Update(Binary::Or, _) => of_bits!(|old, value, _| Some(old | value)),
-        Atomic::Update(Binary::Xor, _) => of_bits!(|old, value, _| Some(old ^ value)),
-        Atomic::Update(Binary::Min, _) => extreme!(<),
-        Atomic::Update(Binary::Max, _) => extreme!(>),
-        Atomic::Update(..) => return None,
-    })
 }

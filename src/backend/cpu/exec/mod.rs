@@ -5,6 +5,7 @@
 //! nothing, and where threads part a mask says which lanes are active. A value that is the same in all
 //! lanes is computed once. Each core takes batches in the launch's order, into registers of its own.
 
+mod address;
 mod analysis;
 mod arithmetic;
 mod assemble;

@@ -188,8 +188,10 @@ impl<T: Pod> Words<'_, T> {
 /// A chunk whose lane `i` is `word(i)`. Unlike `array::from_fn`, it is inlined however the crate is built.
 #[inline(always)]
 pub(super) fn chunk_of<T: Pod>(word: impl Fn(usize) -> T) -> [T; CHUNK] {
-    macro_rules! each {
-        ($($lane:literal)*) => { [$(word($lane)),*] };
+    let (mut words, mut lane) = ([T::zeroed(); CHUNK], 0);
+    while lane < CHUNK {
+        words[lane] = word(lane);
+        lane += 1;
     }
-    each!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    words
 }

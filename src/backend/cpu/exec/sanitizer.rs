@@ -6,9 +6,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::address::{self, Address};
 use super::machine::Batch;
 use super::mask::Mask;
-use super::memory::{Address, Cursor};
 use crate::shader::ir::Scope;
 
 /// The cells that are allocated together.
@@ -157,11 +157,14 @@ impl Sanitizer {
         }
         let (clock, shadow) = (&self.clock, &mut self.shadows[address.region]);
         let (is_storage, cell_bytes) = (shadow.is_storage, shadow.cell_bytes);
-        let cursor = Cursor::new(batch, address);
+        address::locator().run(batch, address);
+        let offsets = batch.offsets.borrow();
+        if offsets.stray_lane.is_some() {
+            // The access itself reports that.
+            return Ok(());
+        }
         for lane in batch.active.lanes() {
-            let Some(start) = cursor.offset(lane) else {
-                continue;
-            };
+            let start = offsets.of(lane);
             let visit = clock.visit(lane, address.line);
             let is_ordered = |earlier| clock.orders(earlier, visit, is_storage);
             for index in start / cell_bytes..(start + address.bytes) / cell_bytes {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use super::address::Region;
 use super::machine::{Machine, Stop};
 use super::mask::CHUNK;
-use super::memory::Region;
 use super::registers::{Arena, Place, Registers};
 use super::sanitizer::{Finding, Sanitizer, Shadow};
 use super::{Executable, Home, Launch};
