@@ -12,7 +12,18 @@ struct Deviation {
     reason: &'static str,
 }
 
-const KNOWN: &[Deviation] = &[];
+const KNOWN: &[Deviation] = &[
+    Deviation {
+        device: "llvmpipe",
+        answers: &["a sum of 100,000 ones gives 65535"],
+        reason: "old versions of Mesa end every loop after 65,535 turns",
+    },
+    Deviation {
+        device: "llvmpipe",
+        answers: &["num_subgroups of 77 threads"],
+        reason: "it does not count a last subgroup that is short",
+    },
+];
 
 /// Fails unless each wrong answer is a known deviation of this device, and prints those that are.
 pub fn assert_only_known(gpu: &Device, wrong: &[String]) {

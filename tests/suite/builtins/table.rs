@@ -8,13 +8,15 @@
 use std::fmt::Write;
 
 use half::f16;
-use isogpu::{Device, Feature};
+use isogpu::{Device, DeviceKind, Feature};
 
 use super::deviations;
 use crate::common::skip;
 
-/// Enough to fill a vector register, with some left over.
-const THREADS: usize = 11;
+/// Enough to fill the CPU's vectors, with some left over.
+const THREADS: usize = 19;
+/// A software driver's time to compile grows much faster than the kernel.
+const ROWS_IN_A_KERNEL: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Literal {
@@ -151,16 +153,21 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn parse(text: &'a str) -> Self {
-        let mut table = Self::default();
-        for line in text.lines().map(str::trim) {
-            match line.chars().next() {
-                None | Some('#') => {}
-                Some('|') => writeln!(table.declarations, "{}", &line[1..]).unwrap(),
-                Some(_) => table.add_row(line),
+    /// The rows of `text`, a few to a table.
+    fn parse(text: &'a str) -> Vec<Self> {
+        let lines = text
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let (declarations, rows): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with('|'));
+        let tables = rows.chunks(ROWS_IN_A_KERNEL).map(|rows| {
+            let mut table = Self::default();
+            for line in &declarations {
+                writeln!(table.declarations, "{}", &line[1..]).unwrap();
             }
-        }
-        table
+            rows.iter().for_each(|row| table.add_row(row));
+            table
+        });
+        tables.collect()
     }
 
     fn add_row(&mut self, line: &'a str) {
@@ -205,7 +212,7 @@ impl<'a> Table<'a> {
     }
 
     /// Each thread's answers. `shared` makes all threads read the same operands, for which a compiler
-    /// has other instructions.
+    /// has other instructions, and which a software driver compiles far sooner.
     fn run(&self, gpu: &Device, strict: bool, shared: bool) -> Vec<u64> {
         let source = format!(
             "{}
@@ -240,9 +247,16 @@ pub fn check(gpu: &Device, text: &str, features: &[Feature]) {
     if let Some(feature) = features.iter().find(|&&feature| !gpu.info().has(feature)) {
         return skip(format_args!("{} lacks {feature}", gpu.info().id));
     }
-    let (table, strict) = (Table::parse(text), features.contains(&Feature::StrictFloat));
+    let (tables, strict) = (Table::parse(text), features.contains(&Feature::StrictFloat));
+    let ways: &[_] = match gpu.info().kind {
+        DeviceKind::Software => &[true],
+        _ => &[true, false],
+    };
     let mut wrong = Vec::new();
-    for shared in [false, true] {
+    for (table, &shared) in ways
+        .iter()
+        .flat_map(|way| tables.iter().map(move |table| (table, way)))
+    {
         let answers = table.run(gpu, strict, shared);
         let mut at = 0;
         for row in &table.rows {

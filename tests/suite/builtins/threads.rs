@@ -277,9 +277,20 @@ fn check_subgroups(
     let rows: Vec<_> = data.chunks(all).collect();
 
     let size = rows[1][0] as usize;
-    let places = (0..all).map(|id| ((threads.div_ceil(size) << 16) | (id % threads)) as u32);
-    assert_eq!(rows[2], places.collect::<Vec<_>>());
     let mut wrong = Vec::new();
+    for (id, word) in rows[2].iter().enumerate() {
+        assert_eq!(
+            *word as u16 as usize,
+            id % threads,
+            "the subgroup and lane of thread {id}"
+        );
+    }
+    let mut counts = rows[2].iter().map(|word| word >> 16);
+    if let Some(count) = counts.find(|&count| count as usize != threads.div_ceil(size)) {
+        wrong.push(format!(
+            "num_subgroups of {threads} threads, {size} in each, is {count}"
+        ));
+    }
     for ((wgsl, model), found) in operations.iter().zip(&rows[3..]) {
         let subgroups = rows[0].chunks(threads).flat_map(|group| group.chunks(size));
         let expected = subgroups.flat_map(|values| {

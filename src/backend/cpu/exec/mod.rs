@@ -16,6 +16,8 @@ mod memory;
 mod registers;
 mod sanitizer;
 mod subgroup;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::sync::OnceLock;

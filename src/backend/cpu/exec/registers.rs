@@ -50,6 +50,11 @@ impl Layout {
         Self { chunks, bytes: 0 }
     }
 
+    /// The spare line is for reading the last place as wider than it is.
+    pub fn bytes(&self) -> usize {
+        self.bytes + LINE_BYTES
+    }
+
     pub fn add(&mut self, shape: Shape) -> Result<Place> {
         let too_many = |_| Error::out_of_memory(self.bytes as u64);
         let offset = u32::try_from(self.bytes).map_err(too_many)?;
@@ -106,8 +111,7 @@ pub(super) struct Registers {
 
 impl Registers {
     pub fn new(layout: &Layout) -> Result<Self> {
-        // The spare line is for reading the last place as wider than it is.
-        let arena = Arena::new(layout.bytes + LINE_BYTES)?;
+        let arena = Arena::new(layout.bytes())?;
         let chunks = layout.chunks;
         Ok(Self { arena, chunks })
     }

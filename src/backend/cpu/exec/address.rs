@@ -1,0 +1,181 @@
+//! Where each lane's load or store goes. Every address is checked, whatever the kernel's policy.
+
+use super::isa::{self, Compiled, Routine};
+use super::machine::Batch;
+use super::mask::{CHUNK, ChunkBits, MAX_LANES, pack};
+use super::registers::{Place, chunk_of};
+
+/// A variable's memory, as one batch sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Region {
+    start: *mut u8,
+    bytes: u32,
+    /// From one lane's copy of a private variable to the next. Zero for any other.
+    lane_bytes: usize,
+    contended: bool,
+}
+
+impl Region {
+    /// # Safety
+    /// For as long as the region is used, each lane's `bytes` must be valid and aligned to their scalars.
+    /// Other threads may write them only if it is `contended`, and then touch them only atomically.
+    pub unsafe fn new(start: *mut u8, bytes: usize, lane_bytes: usize, contended: bool) -> Self {
+        Self {
+            start,
+            bytes: bytes.min(u32::MAX as usize - 1) as u32,
+            lane_bytes,
+            contended,
+        }
+    }
+
+    pub fn bytes(&self) -> u32 {
+        self.bytes
+    }
+
+    pub fn is_contended(&self) -> bool {
+        self.contended
+    }
+
+    #[inline(always)]
+    pub fn pointer<S>(&self, lane: usize, offset: u32) -> *mut S {
+        let from_start = lane
+            .wrapping_mul(self.lane_bytes)
+            .wrapping_add(offset as usize);
+        self.start.wrapping_add(from_start).cast()
+    }
+
+    /// The offsets below this have room for `bytes`.
+    #[inline(always)]
+    fn limit(&self, bytes: u32) -> u32 {
+        (self.bytes + 1).saturating_sub(bytes)
+    }
+}
+
+/// Which bytes each lane touches: `bytes` of them, from `base + index * stride`, which wraps.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub region: usize,
+    pub base: Place,
+    pub index: Place,
+    /// Like `base`, a multiple of the scalar's size.
+    pub stride: u32,
+    pub bytes: u32,
+    pub line: u32,
+}
+
+/// An access out of bounds, which only an unchecked kernel makes.
+#[derive(Clone, Copy)]
+pub(super) struct Stray {
+    pub region: usize,
+    pub line: u32,
+    pub lane: usize,
+}
+
+impl Address {
+    /// The offset that all lanes share.
+    #[inline(always)]
+    pub fn uniform_offset(&self, batch: &Batch) -> Result<u32, Stray> {
+        let word = |place| batch.registers.words::<u32>(place).lane(0);
+        let offset = word(self.base).wrapping_add(word(self.index).wrapping_mul(self.stride));
+        match offset < batch.regions[self.region].limit(self.bytes) {
+            true => Ok(offset),
+            false => Err(self.stray(batch.active.lanes().next().unwrap_or(0))),
+        }
+    }
+
+    pub fn stray(&self, lane: usize) -> Stray {
+        let Self { region, line, .. } = *self;
+        Stray { region, line, lane }
+    }
+}
+
+/// How the addresses of a chunk lie.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pattern {
+    /// Side by side, in memory that is not contended.
+    Run,
+    Same,
+    Scattered,
+    /// Some lanes are inactive, and their offsets are anything.
+    Partial,
+}
+
+/// An [`Address`], worked out for the batch's chunks.
+#[repr(C, align(64))]
+pub(super) struct Offsets {
+    pub chunks: [[u32; CHUNK]; MAX_LANES / CHUNK],
+    pub patterns: [Pattern; MAX_LANES / CHUNK],
+    /// The first active lane that is out of bounds. The rest means nothing if there is one.
+    pub stray_lane: Option<usize>,
+}
+
+impl Offsets {
+    pub fn new() -> Box<Self> {
+        Box::new(Self {
+            chunks: [[0; CHUNK]; MAX_LANES / CHUNK],
+            patterns: [Pattern::Partial; MAX_LANES / CHUNK],
+            stray_lane: None,
+        })
+    }
+
+    #[inline(always)]
+    pub fn of(&self, lane: usize) -> u32 {
+        self.chunks.as_flattened()[lane]
+    }
+}
+
+/// Fills in the batch's [`Offsets`].
+pub(super) fn locator() -> Compiled<Batch, Address> {
+    isa::select::<_, _, Locate>()
+}
+
+struct Locate;
+
+impl Routine<Batch, Address> for Locate {
+    #[inline(always)]
+    fn run(batch: &Batch, address: &Address) {
+        let found = &mut **batch.offsets.borrow_mut();
+        let region = batch.regions[address.region];
+        let (stride, bytes, limit) = (address.stride, address.bytes, region.limit(address.bytes));
+        let [base, index] =
+            [address.base, address.index].map(|at| batch.registers.words::<u32>(at));
+        let steps = chunk_of(|lane| lane as u32 * bytes);
+        let is_shared = region.lane_bytes == 0;
+        for chunk in batch.chunks() {
+            let (base, index) = (base.chunk(chunk), index.chunk(chunk));
+            let offsets =
+                chunk_of(|lane| base[lane].wrapping_add(index[lane].wrapping_mul(stride)));
+            let (active, first) = (batch.active.chunk(chunk), offsets[0]);
+            found.chunks[chunk] = offsets;
+
+            let strays = active & lanes_where(|lane| offsets[lane] >= limit);
+            if strays != 0 {
+                found.stray_lane = Some(chunk * CHUNK + strays.trailing_zeros() as usize);
+                return;
+            }
+            let all = ChunkBits::MAX;
+            let last = offsets[CHUNK - 1];
+            found.patterns[chunk] = if active != all {
+                Pattern::Partial
+            } else if is_shared
+                && last == first
+                && lanes_where(|lane| offsets[lane] == first) == all
+            {
+                Pattern::Same
+            } else if is_shared
+                && !region.contended
+                && last.checked_sub(first) == Some(steps[CHUNK - 1])
+                && lanes_where(|lane| offsets[lane] == first.wrapping_add(steps[lane])) == all
+            {
+                Pattern::Run
+            } else {
+                Pattern::Scattered
+            };
+        }
+    }
+}
+
+#[inline(always)]
+fn lanes_where(holds: impl Fn(usize) -> bool) -> ChunkBits {
+    pack(chunk_of(|lane| u32::from(holds(lane)).wrapping_neg()))
+}

@@ -1,0 +1,115 @@
+//! What only the crate can ask for: imitations of other devices' arithmetic.
+
+use std::sync::Arc;
+
+use super::{Executable, Memory, Settings};
+use crate::shader::{BoundsPolicy, Options, Shader, Source, Variant};
+
+/// Compiles `body` into a kernel over `data: array<f32>`.
+fn compile(body: &str, threads: u32, settings: Settings) -> Executable {
+    let text = format!(
+        "@group(0) @binding(0) var<storage, read_write> data: array<f32>;
+        @compute @workgroup_size({threads})
+        fn main(@builtin(local_invocation_index) id: u32, @builtin(subgroup_size) size: u32) {{ {body} }}"
+    );
+    let name = "kernel.wgsl".to_owned();
+    let options = Options {
+        bounds: BoundsPolicy::Ignore,
+        ..Options::default()
+    };
+    let shader = Shader::parse(Arc::new(Source { name, text }), options).unwrap();
+    Executable::new(&shader.program(Variant::default()).unwrap(), settings).unwrap()
+}
+
+fn run<const N: usize>(kernel: &Executable, mut data: [f32; N]) -> [f32; N] {
+    let memory = Memory {
+        start: data.as_mut_ptr().cast(),
+        bytes: size_of_val(&data),
+        elements: N as u32,
+    };
+    // SAFETY: `data` is ours alone.
+    unsafe { kernel.run([1; 3], &[memory]) }.unwrap();
+    data
+}
+
+#[test]
+fn fusing_can_be_forced_either_way() {
+    let body = "let a = data[0]; let b = data[1]; let c = data[2];
+        data[0] = a * b + c; data[1] = fma(a, b, c); data[2] = 0.0;";
+    let (small, lost) = (1.0 / 4096.0, 1.0 / 4096.0 / 4096.0);
+    for (fuse, expected) in [
+        (None, [0.0, lost, 0.0]),
+        (Some(true), [lost, lost, 0.0]),
+        (Some(false), [0.0; 3]),
+    ] {
+        let settings = Settings {
+            fuse,
+            ..Settings::default()
+        };
+        let operands = [1.0 + small, 1.0 + small, -1.0 - 2.0 * small];
+        assert_eq!(
+            run(&compile(body, 1, settings), operands),
+            expected,
+            "{fuse:?}"
+        );
+    }
+}
+
+#[test]
+fn flushing_takes_operands_and_results_but_not_what_is_only_moved() {
+    let body = "let tiny = data[0]; let small = data[1];
+        data[0] = tiny * 1e10; data[1] = small * -small; data[2] = f32(tiny > 0.0); data[3] = tiny;
+        data[4] = small * small + data[4];";
+    let (tiny, small, least) = (1e-40, 1e-20, f32::MIN_POSITIVE);
+    let kept = [
+        tiny * 1e10,
+        small * -small,
+        1.0,
+        tiny,
+        small * small + least,
+    ];
+    for (flush_subnormals, expected) in [(false, kept), (true, [0.0, -0.0, 0.0, tiny, least])] {
+        let settings = Settings {
+            flush_subnormals,
+            ..Settings::default()
+        };
+        let found = run(&compile(body, 1, settings), [tiny, small, 0.0, 0.0, least]);
+        assert_eq!(found.map(f32::to_bits), expected.map(f32::to_bits));
+    }
+}
+
+#[test]
+fn subgroups_can_have_any_size() {
+    let body = "let ballot = countOneBits(subgroupBallot(id % 2 == 0));
+        data[id] = f32(size);
+        data[200 + id] = subgroupInclusiveAdd(1.0);
+        data[400 + id] = f32(ballot.x + ballot.y + ballot.z + ballot.w);
+        data[600 + id] = f32(subgroupShuffleXor(id, 3u) - subgroupBroadcastFirst(id));";
+    for size in [4, 8, 16, 32, 64, 128] {
+        let settings = Settings {
+            subgroup_size: Some(size as u32),
+            ..Settings::default()
+        };
+        let found = run(&compile(body, 200, settings), [0.0; 800]);
+        for id in 0..200 {
+            let (lane, lanes) = (id % size, size.min(200 - id / size * size));
+            let expected = [size, lane + 1, lanes / 2, lane ^ 3].map(|count| count as f32);
+            assert_eq!(
+                [0, 200, 400, 600].map(|row| found[row + id]),
+                expected,
+                "{id} of {size}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_long_kernel_reuses_its_registers() {
+    let steps = "x = x * data[id + 1] + sqrt(x);\n".repeat(500);
+    let body = format!(
+        "var x = data[id]; for (var i = 0.0; i < data[0]; i += 1.0) {{ {steps} }} data[id] = x;"
+    );
+    let kernel = compile(&body, 256, Settings::default());
+    assert!(kernel.code.steps.len() > 1000);
+    assert!(kernel.code.layout.bytes() < 32 << 10);
+}
