@@ -17,9 +17,7 @@ fn sanitize(body: &str) -> Result<Vec<u32>> {
             {body}
         }}"
     );
-    let cpu = Device::builder()
-        .device("cpu".parse().unwrap())
-        .sanitize(true);
+    let cpu = Device::builder().device("cpu".parse()?).sanitize(true);
     try_run(&cpu.open()?, &source, 2, &[0; 128])
 }
 

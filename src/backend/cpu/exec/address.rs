@@ -1,5 +1,7 @@
 //! Where each lane's load or store goes. Every address is checked, whatever the kernel's policy.
 
+use std::hint::black_box;
+
 use super::isa::{self, Compiled, Routine};
 use super::machine::Batch;
 use super::mask::{CHUNK, ChunkBits, MAX_LANES, pack};
@@ -11,15 +13,15 @@ pub(super) struct Region {
     start: *mut u8,
     bytes: u32,
     /// From one lane's copy of a private variable to the next. Zero for any other.
-    lane_bytes: usize,
+    lane_bytes: u32,
     contended: bool,
 }
 
 impl Region {
     /// # Safety
-    /// For as long as the region is used, each lane's `bytes` must be valid and aligned to their scalars.
-    /// Other threads may write them only if it is `contended`, and then touch them only atomically.
-    pub unsafe fn new(start: *mut u8, bytes: usize, lane_bytes: usize, contended: bool) -> Self {
+    /// For as long as the region is used, each lane's `bytes` must be valid, aligned to their scalars and
+    /// within 4 GiB of `start`. Other threads may write them only if it is `contended`, and then touch them only atomically.
+    pub unsafe fn new(start: *mut u8, bytes: usize, lane_bytes: u32, contended: bool) -> Self {
         Self {
             start,
             bytes: bytes.min(u32::MAX as usize - 1) as u32,
@@ -37,11 +39,8 @@ impl Region {
     }
 
     #[inline(always)]
-    pub fn pointer<S>(&self, lane: usize, offset: u32) -> *mut S {
-        let from_start = lane
-            .wrapping_mul(self.lane_bytes)
-            .wrapping_add(offset as usize);
-        self.start.wrapping_add(from_start).cast()
+    pub fn pointer<S>(&self, offset: u32) -> *mut S {
+        self.start.wrapping_add(offset as usize).cast()
     }
 
     /// The offsets below this have room for `bytes`.
@@ -92,7 +91,7 @@ impl Address {
 /// How the addresses of a chunk lie.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pattern {
-    /// Side by side, in memory that is not contended.
+    /// Side by side.
     Run,
     Same,
     Scattered,
@@ -100,7 +99,7 @@ pub(super) enum Pattern {
     Partial,
 }
 
-/// An [`Address`], worked out for the batch's chunks.
+/// An [`Address`], worked out for the batch's chunks, from the start of the first lane's copy.
 #[repr(C, align(64))]
 pub(super) struct Offsets {
     pub chunks: [[u32; CHUNK]; MAX_LANES / CHUNK],
@@ -139,37 +138,38 @@ impl Routine<Batch, Address> for Locate {
         let (stride, bytes, limit) = (address.stride, address.bytes, region.limit(address.bytes));
         let [base, index] =
             [address.base, address.index].map(|at| batch.registers.words::<u32>(at));
-        let steps = chunk_of(|lane| lane as u32 * bytes);
-        let is_shared = region.lane_bytes == 0;
+        // What the optimiser knows of lane 0 would keep it from treating all lanes alike.
+        let lanes = black_box(chunk_of(|lane| lane as u32));
+        let steps = chunk_of(|lane| lanes[lane].wrapping_mul(bytes));
         for chunk in batch.chunks() {
             let (base, index) = (base.chunk(chunk), index.chunk(chunk));
             let offsets =
                 chunk_of(|lane| base[lane].wrapping_add(index[lane].wrapping_mul(stride)));
-            let (active, first) = (batch.active.chunk(chunk), offsets[0]);
             found.chunks[chunk] = offsets;
-
-            let strays = active & lanes_where(|lane| offsets[lane] >= limit);
+            let strays = batch.active.chunk(chunk) & lanes_where(|lane| offsets[lane] >= limit);
             if strays != 0 {
                 found.stray_lane = Some(chunk * CHUNK + strays.trailing_zeros() as usize);
                 return;
             }
-            let all = ChunkBits::MAX;
-            let last = offsets[CHUNK - 1];
-            found.patterns[chunk] = if active != all {
-                Pattern::Partial
-            } else if is_shared
-                && last == first
-                && lanes_where(|lane| offsets[lane] == first) == all
-            {
-                Pattern::Same
-            } else if is_shared
-                && !region.contended
-                && last.checked_sub(first) == Some(steps[CHUNK - 1])
-                && lanes_where(|lane| offsets[lane] == first.wrapping_add(steps[lane])) == all
-            {
-                Pattern::Run
-            } else {
-                Pattern::Scattered
+        }
+        for chunk in batch.chunks() {
+            let offsets = &mut found.chunks[chunk];
+            if region.lane_bytes != 0 {
+                let copy =
+                    |lane: usize| ((chunk * CHUNK + lane) as u32).wrapping_mul(region.lane_bytes);
+                *offsets = chunk_of(|lane| offsets[lane].wrapping_add(copy(lane)));
+            }
+            let (first, span) = (offsets[0], offsets[CHUNK - 1].checked_sub(offsets[0]));
+            let follows = |steps: &[u32; CHUNK]| {
+                let offsets = *black_box(&*offsets);
+                lanes_where(|lane| offsets[lane] == first.wrapping_add(steps[lane]))
+                    == ChunkBits::MAX
+            };
+            found.patterns[chunk] = match span {
+                _ if batch.active.chunk(chunk) != ChunkBits::MAX => Pattern::Partial,
+                Some(0) if follows(&[0; CHUNK]) => Pattern::Same,
+                Some(span) if span == steps[CHUNK - 1] && follows(&steps) => Pattern::Run,
+                _ => Pattern::Scattered,
             };
         }
     }

@@ -2,6 +2,10 @@
 //!
 //! They also run on inactive lanes, whose operands are anything at all, so none can panic.
 
+use std::hint::black_box;
+use std::ops::{BitAnd, BitXor};
+
+use bytemuck::Pod;
 use half::f16;
 
 use super::isa::{self, Compiled, Routine};
@@ -287,30 +291,26 @@ pub(super) fn offset() -> Function {
 /// Copies the active lanes of the first operand, and leaves the result's other lanes as they are.
 pub(super) fn merge(wide: bool) -> Function {
     struct Merge<T>(T);
-    impl<T: bytemuck::Pod> Routine<Batch, Places> for Merge<T> {
+    impl<T: Pod + From<i32> + BitAnd<Output = T> + BitXor<Output = T>> Routine<Batch, Places>
+        for Merge<T>
+    {
         #[inline(always)]
         fn run(batch: &Batch, places: &Places) {
             let from = batch.registers.words::<T>(places.operands[0]);
             let to = batch.registers.words::<T>(places.result);
             for chunk in batch.chunks() {
                 let active = u32::from(batch.active.chunk(chunk));
+                // Hidden from the optimiser, which would use masked stores. AMD's are very slow.
+                let takes = black_box(chunk_of(|lane| truth(active & 1 << lane != 0) as i32));
                 let (new, old) = (from.chunk(chunk), to.chunk(chunk));
-                let merged = chunk_of(
-                    #[inline(always)]
-                    |lane| {
-                        std::hint::select_unpredictable(
-                            active & 1 << lane != 0,
-                            new[lane],
-                            old[lane],
-                        )
-                    },
-                );
+                let merged =
+                    chunk_of(|lane| old[lane] ^ (old[lane] ^ new[lane]) & takes[lane].into());
                 to.set_chunk(chunk, merged);
             }
         }
     }
     match wide {
-        false => isa::select::<_, _, Merge<u32>>(),
-        true => isa::select::<_, _, Merge<u64>>(),
+        false => isa::select::<_, _, Merge<i32>>(),
+        true => isa::select::<_, _, Merge<i64>>(),
     }
 }

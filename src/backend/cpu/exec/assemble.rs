@@ -481,8 +481,11 @@ impl Assembler<'_> {
                 let places = Places::new(combined, &[self.place(value, ty.width())?]);
                 let combination = Combination { op, ty, span };
                 self.code.steps.push(Step::Combine(combination, places));
-                let copy = arithmetic::copy(width == Width::Bits64);
-                self.write_computed(result, ty, copy, &[combined])
+                let last = match self.settings.flush_subnormals && ty == Type::F32 {
+                    true => arithmetic::flush(),
+                    false => arithmetic::copy(width == Width::Bits64),
+                };
+                self.write(result, last, &[combined])
             }
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::address::{Address, Offsets, Region, Stray};
 use super::arithmetic::{self, Places};
-use super::mask::{CHUNK, Mask, pack};
+use super::mask::{CHUNK, Mask};
 use super::memory::Transfer;
 use super::registers::{Place, Registers};
 use super::sanitizer::{Finding, Sanitizer};
@@ -38,7 +38,7 @@ pub(super) enum Step {
         waiting: usize,
         if_none: usize,
     },
-    /// Exchanges the active lanes and the waiting ones.
+    /// Exchanges the active lanes and the waiting ones. The step at `if_none` is its `Join`.
     Swap {
         waiting: usize,
         if_none: usize,
@@ -146,8 +146,9 @@ impl Machine {
             waiting: masks,
         } = self;
         batch.active.fill(lanes);
+        let everyone = batch.active.clone();
         batch.chunks = 0..lanes.div_ceil(CHUNK);
-        let (mut next, mut active_lanes, mut pauses) = (0, lanes, 0u32);
+        let (mut next, mut all_active, mut pauses) = (0, true, 0u32);
         while let Some(step) = steps.get(next) {
             next += 1;
             let if_none = match *step {
@@ -156,7 +157,7 @@ impl Machine {
                     continue;
                 }
                 Step::ComputeActive(ref masked) => {
-                    match active_lanes == lanes {
+                    match all_active {
                         true => masked.function.run(batch, &masked.places),
                         false => masked.run(batch),
                     }
@@ -219,12 +220,17 @@ impl Machine {
                     if_none,
                 } => {
                     let (condition, chunks) = (batch.registers.words(condition), batch.chunks());
-                    let holds = |chunk| pack(condition.chunk(chunk));
-                    batch.active.split(&mut masks[waiting], chunks, holds);
+                    if !batch.active.split(&mut masks[waiting], chunks, condition) {
+                        continue;
+                    }
                     if_none
                 }
                 Step::Swap { waiting, if_none } => {
-                    std::mem::swap(&mut batch.active, &mut masks[waiting]);
+                    if masks[waiting].is_empty() && !batch.chunks.is_empty() {
+                        next = if_none + 1;
+                        continue;
+                    }
+                    batch.active.swap(&mut masks[waiting]);
                     if_none
                 }
                 Step::Leave { waiting, if_none } => {
@@ -232,12 +238,16 @@ impl Machine {
                     if_none
                 }
                 Step::Join { waiting, if_none } => {
+                    if masks[waiting].is_empty() && !batch.chunks.is_empty() {
+                        continue;
+                    }
                     batch.active.take(&mut masks[waiting]);
                     if_none
                 }
             };
-            (batch.chunks, active_lanes) = batch.active.extent();
-            if active_lanes == 0 {
+            batch.chunks = batch.active.extent();
+            all_active = batch.active.covers(&everyone);
+            if batch.chunks.is_empty() {
                 next = if_none;
             }
         }

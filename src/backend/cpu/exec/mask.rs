@@ -3,6 +3,8 @@
 use std::iter;
 use std::ops::Range;
 
+use super::registers::Words;
+
 /// The lanes that one turn of an instruction's loop handles.
 pub(super) const CHUNK: usize = 16;
 /// The largest workgroup.
@@ -53,47 +55,53 @@ impl Mask {
         bits >> (first % 128) & u128::MAX >> (128 - size)
     }
 
-    /// From the first chunk that has a lane to the last, and how many lanes there are.
-    #[inline(always)]
-    pub fn extent(&self) -> (Range<usize>, usize) {
-        let (mut start, mut end, mut count) = (0, 0, 0);
-        for (at, &word) in self.words[..self.used].iter().enumerate() {
-            if word != 0 {
-                if count == 0 {
-                    start = 64 * at + word.trailing_zeros() as usize;
-                }
-                end = 64 * at + 64 - word.leading_zeros() as usize;
-                count += word.count_ones() as usize;
-            }
-        }
-        (start / CHUNK..end.div_ceil(CHUNK), count)
+    pub fn is_empty(&self) -> bool {
+        self.words[..self.used].iter().all(|&word| word == 0)
+    }
+
+    /// From the first chunk that has a lane to the last.
+    pub fn extent(&self) -> Range<usize> {
+        let words = &self.words[..self.used];
+        let Some(first) = words.iter().position(|&word| word != 0) else {
+            return 0..0;
+        };
+        let last = words.iter().rposition(|&word| word != 0).unwrap_or(first);
+        let start = 64 * first + words[first].trailing_zeros() as usize;
+        let end = 64 * last + 64 - words[last].leading_zeros() as usize;
+        start / CHUNK..end.div_ceil(CHUNK)
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        let mut pairs = self.words[..self.used].iter().zip(&other.words);
+        pairs.all(|(word, other)| other & !word == 0)
     }
 
     /// Moves into `self` every lane of `other`.
-    #[inline(always)]
     pub fn take(&mut self, other: &mut Self) {
         for (word, other) in self.words[..self.used].iter_mut().zip(&mut other.words) {
             *word |= std::mem::take(other);
         }
     }
 
-    /// Moves into `rest` each lane whose bit `keep` leaves clear. It is asked only about `chunks`.
+    pub fn swap(&mut self, other: &mut Self) {
+        self.words[..self.used].swap_with_slice(&mut other.words[..self.used]);
+    }
+
+    /// Moves into `rest` each lane where `condition` fails, and says whether there was one. No lane may
+    /// lie outside `chunks`.
     #[inline(always)]
-    pub fn split(
-        &mut self,
-        rest: &mut Self,
-        chunks: Range<usize>,
-        keep: impl Fn(usize) -> ChunkBits,
-    ) {
-        for at in chunks.start / CHUNKS_IN_WORD..chunks.end.div_ceil(CHUNKS_IN_WORD) {
-            let first = at * CHUNKS_IN_WORD;
-            let mut kept = 0;
-            for chunk in first.max(chunks.start)..(first + CHUNKS_IN_WORD).min(chunks.end) {
-                kept |= u64::from(keep(chunk)) << ((chunk - first) * CHUNK);
+    pub fn split(&mut self, rest: &mut Self, chunks: Range<usize>, condition: Words<u32>) -> bool {
+        let mut any_left = false;
+        for chunk in chunks {
+            let leaving = self.chunk(chunk) & !pack(condition.chunk(chunk));
+            if leaving != 0 {
+                let leaving = u64::from(leaving) << (chunk % CHUNKS_IN_WORD * CHUNK);
+                self.words[chunk / CHUNKS_IN_WORD] ^= leaving;
+                rest.words[chunk / CHUNKS_IN_WORD] |= leaving;
+                any_left = true;
             }
-            rest.words[at] = self.words[at] & !kept;
-            self.words[at] &= kept;
         }
+        any_left
     }
 
     pub fn lanes(&self) -> impl Iterator<Item = usize> {

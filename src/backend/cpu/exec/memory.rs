@@ -156,7 +156,7 @@ impl Transfer {
         let region = batch.regions[self.address.region];
         match &self.mover {
             Mover::Once(function) => {
-                let at = region.pointer(0, self.address.uniform_offset(batch)?);
+                let at = region.pointer(self.address.uniform_offset(batch)?);
                 // SAFETY: `uniform_offset` checked it.
                 unsafe { function(batch, self, at) };
             }
@@ -186,7 +186,7 @@ fn each_active<S>(
     let (first, offsets) = (chunk * CHUNK, &offsets.chunks[chunk]);
     for lane in ones(batch.active.chunk(chunk)) {
         let lane = lane % CHUNK;
-        visit(first + lane, region.pointer(first + lane, offsets[lane]));
+        visit(first + lane, region.pointer(offsets[lane]));
     }
 }
 
@@ -214,25 +214,25 @@ unsafe fn load<S: Scalar, const N: usize>(
         let load = |at: *mut S| unsafe { S::load(at.wrapping_add(part)) };
         for chunk in batch.chunks() {
             let own = &offsets.chunks[chunk];
-            let first = region.pointer::<S>(0, own[0]);
-            let words = match offsets.patterns[chunk] {
-                Pattern::Run => {
+            let first = region.pointer::<S>(own[0]);
+            match offsets.patterns[chunk] {
+                Pattern::Run if !region.is_contended() => {
                     // SAFETY: these are the lanes' own addresses, and no other core writes them.
                     let run = unsafe { &*first.cast::<[[S; N]; CHUNK]>() };
-                    chunk_of(|lane| run[lane][part].widen())
+                    result.set_chunk(chunk, chunk_of(|lane| run[lane][part].widen()));
                 }
-                Pattern::Same => [load(first); CHUNK],
-                Pattern::Scattered => {
-                    chunk_of(|lane| load(region.pointer(chunk * CHUNK + lane, own[lane])))
+                Pattern::Same => result.set_chunk(chunk, [load(first); CHUNK]),
+                Pattern::Run | Pattern::Scattered => {
+                    for (lane, &offset) in own.iter().enumerate() {
+                        result.set_lane(chunk * CHUNK + lane, load(region.pointer(offset)));
+                    }
                 }
                 Pattern::Partial => {
                     each_active(batch, region, offsets, chunk, |lane, at| {
                         result.set_lane(lane, load(at))
                     });
-                    continue;
                 }
-            };
-            result.set_chunk(chunk, words);
+            }
         }
     }
 }
@@ -250,11 +250,12 @@ unsafe fn store<S: Scalar, const N: usize>(
         // SAFETY: the caller's promise.
         let store = |at: *mut S, word| unsafe { S::store(at.wrapping_add(part), word) };
         for chunk in batch.chunks() {
-            let (own, words) = (&offsets.chunks[chunk], value.chunk(chunk));
+            let own = &offsets.chunks[chunk];
             match offsets.patterns[chunk] {
-                Pattern::Run if N == 1 => {
+                Pattern::Run if N == 1 && !region.is_contended() => {
+                    let words = value.chunk(chunk);
                     // SAFETY: these are the lanes' own addresses, and no other core touches them.
-                    unsafe { *region.pointer(0, own[0]) = chunk_of(|lane| S::narrow(words[lane])) };
+                    unsafe { *region.pointer(own[0]) = chunk_of(|lane| S::narrow(words[lane])) };
                 }
                 Pattern::Partial => {
                     each_active(batch, region, offsets, chunk, |lane, at| {
@@ -262,8 +263,8 @@ unsafe fn store<S: Scalar, const N: usize>(
                     });
                 }
                 _ => {
-                    for lane in 0..CHUNK {
-                        store(region.pointer(chunk * CHUNK + lane, own[lane]), words[lane]);
+                    for (lane, &offset) in own.iter().enumerate() {
+                        store(region.pointer(offset), value.lane(chunk * CHUNK + lane));
                     }
                 }
             }
@@ -308,7 +309,7 @@ unsafe fn atomic<S: Scalar<Word = S> + Into<u64>>(
             let (own, values) = (&offsets.chunks[chunk], value.chunk(chunk));
             // SAFETY: the caller's promise.
             let add = |lane: usize| unsafe {
-                let at = region.pointer(0, own[lane]);
+                let at = region.pointer(own[lane]);
                 let old = S::load(at);
                 S::store(
                     at,

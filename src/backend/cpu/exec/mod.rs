@@ -199,8 +199,12 @@ impl Executable {
                 smallest_scalar,
             }
         });
+        let variables = variables.collect();
+        if u32::try_from(own_bytes).is_err() {
+            return Err(Error::out_of_memory(own_bytes as u64));
+        }
         Ok(Self {
-            variables: variables.collect(),
+            variables,
             code,
             entry: program.interface.entry.clone(),
             file: program.source.name.clone(),

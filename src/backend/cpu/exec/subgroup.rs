@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::arithmetic::{self, Function, Places};
 use super::machine::Batch;
-use super::mask::{CHUNK, ones, pack};
+use super::mask::{CHUNK, ones};
 use crate::shader::ir::{Binary, Lane, Span, Type, Width};
 
 pub(super) const MAX_SIZE: usize = 128;
@@ -31,9 +31,7 @@ pub(super) fn ballot() -> Function {
         let condition = batch.registers.words(places.operands[0]);
         let word = batch.registers.words::<u32>(places.operands[1]).lane(0);
         let (mut votes, mut against) = (batch.active.clone(), batch.active.clone());
-        votes.split(&mut against, batch.chunks(), |chunk| {
-            pack(condition.chunk(chunk))
-        });
+        votes.split(&mut against, batch.chunks(), condition);
         for (first, _) in subgroups(batch) {
             let ballot = votes.subgroup(first, batch.subgroup_size);
             broadcast(batch, places, first, ballot.wrapping_shr(32 * word) as u32);

@@ -45,11 +45,11 @@ impl<'a> Worker<'a> {
                 ref contents,
             } => {
                 let start = memory.start().wrapping_add(offset);
-                // SAFETY: `own_bytes` has room for each lane's copy, and `contents` is no longer than
+                // SAFETY: `own_bytes`, under 4 GiB, has room for each lane's copy, and `contents` is no longer than
                 // one. The arena lives as long as the machine, on this thread.
                 unsafe {
                     start.copy_from_nonoverlapping(contents.as_ptr(), contents.len());
-                    Region::new(start, bytes, lane_bytes, false)
+                    Region::new(start, bytes, lane_bytes as u32, false)
                 }
             }
         });
