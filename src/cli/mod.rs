@@ -7,6 +7,7 @@ mod compare;
 mod completions;
 mod console;
 mod devices;
+mod propagate;
 mod run;
 mod sort;
 mod translate;
@@ -47,6 +48,7 @@ enum Command {
     Sort(sort::Args),
     Run(run::Args),
     Translate(translate::Args),
+    Propagate(propagate::Args),
     Completions(completions::Args),
 }
 
@@ -61,6 +63,7 @@ impl Command {
             Self::Sort(args) => sort::run(args, console),
             Self::Run(args) => run::run(args, console),
             Self::Translate(args) => translate::run(args, console),
+            Self::Propagate(args) => propagate::run(args, console),
             Self::Completions(args) => completions::run(args, console),
         }
     }

@@ -16,6 +16,7 @@ mod lowering;
 mod mock_cuda;
 mod portability;
 mod ptx;
+mod propagate;
 mod random_kernels;
 #[cfg(feature = "cli")]
 mod run_command;

@@ -4,6 +4,7 @@ mod kernels;
 mod measure;
 mod memory;
 mod sort;
+mod propagate;
 
 use serde::Serialize;
 
@@ -60,6 +61,7 @@ fn all_rows() -> Vec<Row> {
     rows.extend(memory::rows());
     rows.extend(sort::rows());
     rows.extend(kernels::rows());
+    rows.extend(propagate::rows());
     rows
 }
 

@@ -50,7 +50,7 @@ fn a_soliton_keeps_its_shape() {
             &right,
             if in_f64 { 1e-7 } else { 5e-6 },
         );
-        let mpa = builder.method(Method::Mpa).tolerance(1e-6);
+        let mpa = builder.method(Method::Mpa).steps(100).tolerance(1e-6);
         assert_close(&final_field(mpa, gpu), &right, 1e-4);
     });
 }
@@ -212,6 +212,23 @@ fn any_number_of_points() {
     for points in [1, 2, 45, 101] {
         assert_solves(&noisy(2, points, 4, symmetric), &METHODS);
     }
+}
+
+#[test]
+fn every_length_that_has_fused_kernels() {
+    common::each_device(|gpu| {
+        // A software driver compiles slowly, and the other tests have shown it the short lengths.
+        let powers = if gpu.info().is_hardware() {
+            7..=15
+        } else {
+            14..=14
+        };
+        for power in powers {
+            let problem = noisy(2, 1 << power, 1, symmetric);
+            let found = final_field(problem.builder(false), gpu);
+            assert_close(&found, &problem.solve(Method::Rk4ip), rounding(false));
+        }
+    });
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! Pulse propagation.
 
 mod answers;
+#[cfg(feature = "cli")]
+mod command;
+mod files;
 mod reference;
+mod runs;
 
 use isogpu::propagate::{Method, PropagationBuilder};
 use isogpu::{Device, Feature};

@@ -86,11 +86,11 @@ impl<'a, T: Float> Kernels<'a, T> {
         for (name, value) in sizes.iter().chain(constants) {
             text += &format!("const {name} = {value}u;\n");
         }
-        self.gpu
-            .kernel_builder(&text)
-            .name(source.name)
-            .entry(entry)
-            .build()
+        let mut b = self.gpu.kernel_builder(&text);
+        if std::env::var_os("P_UNCHECKED").is_some() {
+            b = unsafe { b.unchecked() };
+        }
+        b.name(source.name).entry(entry).build()
     }
 
     /// One thread for each frequency of each mode.

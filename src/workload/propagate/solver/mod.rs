@@ -1,6 +1,7 @@
 //! The field on one device, and the methods that advance it.
 
 mod coupling;
+mod fused;
 mod kernels;
 mod measure;
 mod mpa;

@@ -1,6 +1,7 @@
 //! Fourth-order Runge-Kutta in the interaction picture, recorded once and replayed.
 
 use super::coupling::Coupling;
+use super::fused::{self, Ordered};
 use super::kernels::{Float, Kernels, Source, source};
 use super::nonlinear::Nonlinearity;
 use super::{Failure, Stepper};
@@ -10,9 +11,16 @@ use crate::{Buffer, Call, Complex, Kernel, Result, Sequence};
 const BURST: u64 = 8;
 
 pub(super) struct Rk4ip<T> {
-    state: State<T>,
-    step: Sequence,
+    step: Step<T>,
     burst: Sequence,
+}
+
+/// One recorded step.
+pub(super) struct Step<T> {
+    pub state: State<T>,
+    pub sequence: Sequence,
+    /// Where the state's spectrum is shuffled.
+    pub ordered: Option<Ordered<T>>,
 }
 
 /// The buffers of `runge_kutta.wgsl`.
@@ -62,19 +70,23 @@ impl<T: Float> Rk4ip<T> {
         coupling: &Coupling,
         spectrum: Buffer<Complex<T>>,
     ) -> Result<Self> {
-        let (state, step) = record_step(kernels, coupling, spectrum)?;
+        let step = match fused::record_step(kernels, coupling, &spectrum)? {
+            Some(fused) => fused,
+            None => record_step(kernels, coupling, spectrum)?,
+        };
         let burst = kernels
             .gpu
-            .record(|| (0..BURST).try_for_each(|_| step.run()))?;
-        Ok(Self { state, step, burst })
+            .record(|| (0..BURST).try_for_each(|_| step.sequence.run()))?;
+        Ok(Self { step, burst })
     }
 }
 
+/// A step for any problem on any device.
 fn record_step<T: Float>(
     kernels: &Kernels<T>,
     coupling: &Coupling,
     spectrum: Buffer<Complex<T>>,
-) -> Result<(State<T>, Sequence)> {
+) -> Result<Step<T>> {
     let Kernels { gpu, model, .. } = *kernels;
     let stages = stages(kernels, &source!("stage.wgsl", "runge_kutta.wgsl"), &[])?;
     let mut nonlinearity = Nonlinearity::new(kernels, coupling, 1)?;
@@ -82,7 +94,7 @@ fn record_step<T: Float>(
     let mut work = gpu.alloc(spectrum.len())?;
     work.copy_from(&spectrum)?;
     let mut state = State::new(kernels, spectrum, &model.propagators(0.5))?;
-    let step = gpu.record(|| {
+    let sequence = gpu.record(|| {
         stages.iter().try_for_each(|stage| {
             nonlinearity.evaluate(&mut work)?;
             (state.call(stage))
@@ -92,7 +104,11 @@ fn record_step<T: Float>(
                 .launch()
         })
     })?;
-    Ok((state, step))
+    Ok(Step {
+        state,
+        sequence,
+        ordered: None,
+    })
 }
 
 impl<T: Float> Stepper<T> for Rk4ip<T> {
@@ -101,11 +117,11 @@ impl<T: Float> Stepper<T> for Rk4ip<T> {
     }
 
     fn advance(&mut self, steps: u64) -> Result<Result<(), Failure>> {
-        self.state.health.fill(0)?;
+        self.step.state.health.fill(0)?;
         (0..steps / BURST).try_for_each(|_| self.burst.run())?;
-        (0..steps % BURST).try_for_each(|_| self.step.run())?;
+        (0..steps % BURST).try_for_each(|_| self.step.sequence.run())?;
         let mut health = [0; 2];
-        self.state.health.read(0, &mut health)?;
+        self.step.state.health.read(0, &mut health)?;
         Ok(match health {
             [_, 0] => Ok(()),
             [_, failure] => Err(Failure::BlewUp {
@@ -115,6 +131,10 @@ impl<T: Float> Stepper<T> for Rk4ip<T> {
     }
 
     fn spectrum(&mut self) -> Result<&Buffer<Complex<T>>> {
-        Ok(&self.state.spectrum)
+        let spectrum = &mut self.step.state.spectrum;
+        match &mut self.step.ordered {
+            Some(ordered) => ordered.update(spectrum),
+            None => Ok(spectrum),
+        }
     }
 }

@@ -1,0 +1,273 @@
+//! An RK4IP step with the transforms fused into the arithmetic around them.
+//!
+//! At the usual sizes a step is bound by launches, and whole transforms of a few modes leave most of a
+//! GPU idle. So a transform is split into eight rows by N/8 columns. Every kernel finishes one
+//! transform, does the work in that domain, and starts the next: four launches for a nonlinear term,
+//! or two without the Raman effect, and each of them many workgroups wide.
+
+use std::f64::consts::TAU;
+
+use super::coupling::Coupling;
+use super::kernels::{Float, Kernels, source};
+use super::rk4ip::{State, Step, stages};
+use crate::{Buffer, Complex, DeviceKind, ErrorKind, Kernel, Result};
+
+const POINTS: std::ops::RangeInclusive<usize> = 128..=32_768;
+/// The fewest that fill a 32-byte sector of memory in f32.
+const COLUMNS: usize = 4;
+/// With more, the weights cannot fit in workgroup memory.
+const MAX_TERMS: usize = 128;
+
+/// The spectrum in its natural order, which the step itself does not keep.
+pub(super) struct Ordered<T> {
+    unshuffle: Kernel,
+    threads: [usize; 2],
+    frequencies: Buffer<u32>,
+    spectrum: Buffer<Complex<T>>,
+}
+
+impl<T: Float> Ordered<T> {
+    pub fn update(&mut self, shuffled: &mut Buffer<Complex<T>>) -> Result<&Buffer<Complex<T>>> {
+        (self.unshuffle.call())
+            .bind_mut("spectrum", shuffled)
+            .bind("frequencies", &self.frequencies)
+            .bind_mut("ordered", &mut self.spectrum)
+            .threads(self.threads)
+            .launch()?;
+        Ok(&self.spectrum)
+    }
+}
+
+/// None if the problem is not of this kind, or its kernels do not fit the device.
+pub(super) fn record_step<T: Float>(
+    kernels: &Kernels<T>,
+    coupling: &Coupling,
+    spectrum: &Buffer<Complex<T>>,
+) -> Result<Option<Step<T>>> {
+    let points = kernels.model.points();
+    // The CPU backend's own transforms are far faster than any kernel that it interprets.
+    let applies = kernels.gpu.info().kind != DeviceKind::Cpu
+        && points.is_power_of_two()
+        && POINTS.contains(&points)
+        && (1..=MAX_TERMS).contains(&coupling.terms.len())
+        && !coupling.rows.is_empty()
+        && std::env::var_os("P_GENERAL").is_none();
+    match applies
+        .then(|| record(kernels, coupling, spectrum))
+        .transpose()
+    {
+        Err(error) if error.kind() == ErrorKind::LimitExceeded => Ok(None),
+        other => other,
+    }
+}
+
+fn record<T: Float>(
+    kernels: &Kernels<T>,
+    coupling: &Coupling,
+    spectrum: &Buffer<Complex<T>>,
+) -> Result<Step<T>> {
+    let Kernels { gpu, model, .. } = *kernels;
+    let (modes, points, rows) = (model.modes(), model.points(), coupling.rows.len());
+    let split = Split::new(points);
+    let response = model.response();
+    let columns = Columns::new(kernels, coupling, response.is_some())?;
+    let (source, constants) = (
+        source!("rows.wgsl", "four.wgsl", "runge_kutta.wgsl"),
+        split.constants(),
+    );
+    let stages = stages(kernels, &source, &constants)?;
+    let build = |entry| kernels.build(&source, entry, &[&constants[..], &[("STAGE", 0)]].concat());
+
+    let frequencies = split.frequencies();
+    let shuffled = |table: &[Complex<f64>], scale: f64| -> Vec<_> {
+        let modes = table.chunks(points);
+        modes
+            .flat_map(|mode| frequencies.iter().map(move |&k| mode[k as usize] * scale))
+            .collect()
+    };
+    let upload_factors =
+        |table: &[Complex<f64>]| kernels.upload_complex(&shuffled(table, 1.0 / points as f64));
+    let steepening: Vec<_> = model
+        .steepening()
+        .iter()
+        .map(|&it| Complex::new(0.0, it))
+        .collect();
+    let steepening = upload_factors(&steepening)?;
+    let raman = response
+        .map(|response| Ok((build("respond")?, upload_factors(&response)?)))
+        .transpose()?;
+    let roots = kernels.upload_complex(&split.roots())?;
+    let mut work = gpu.alloc::<Complex<T>>(modes * points)?;
+    let mut potential = gpu.alloc::<Complex<T>>(if raman.is_some() { rows * points } else { 0 })?;
+    let mut state = State::new(
+        kernels,
+        gpu.alloc(modes * points)?,
+        &shuffled(&model.propagators(0.5), 1.0),
+    )?;
+
+    let mut ordered = Ordered {
+        unshuffle: build("unshuffle")?,
+        threads: kernels.plane_threads(),
+        frequencies: gpu.upload(&frequencies)?,
+        spectrum: gpu.alloc(modes * points)?,
+    };
+    ordered.spectrum.copy_from(spectrum)?;
+    (state.call(&build("begin")?))
+        .bind_mut("ordered", &mut ordered.spectrum)
+        .bind("frequencies", &ordered.frequencies)
+        .bind("roots", &roots)
+        .bind_mut("work", &mut work)
+        .workgroups([8, modes])
+        .launch()?;
+
+    let sequence = gpu.record(|| {
+        stages.iter().try_for_each(|stage| {
+            columns.launch(0, &mut work, &mut potential)?;
+            if let Some((respond, response)) = &raman {
+                (respond.call())
+                    .bind_mut("work", &mut potential)
+                    .bind("roots", &roots)
+                    .bind("factors", response)
+                    .workgroups([8, rows])
+                    .launch()?;
+                columns.launch(1, &mut work, &mut potential)?;
+            }
+            (state.call(stage))
+                .bind_mut("work", &mut work)
+                .bind("roots", &roots)
+                .bind("factors", &steepening)
+                .workgroups([8, modes])
+                .launch()
+        })
+    })?;
+    Ok(Step {
+        state,
+        sequence,
+        ordered: Some(ordered),
+    })
+}
+
+/// The kernels of `columns.wgsl`, and their tables.
+struct Columns<T> {
+    /// `couple` and `polarise`, or only `kerr`.
+    entries: Vec<Kernel>,
+    workgroups: usize,
+    weights: Buffer<T>,
+    pairs: Buffer<[u32; 2]>,
+    row_of: Buffer<u32>,
+}
+
+impl<T: Float> Columns<T> {
+    fn new(kernels: &Kernels<T>, coupling: &Coupling, has_raman: bool) -> Result<Self> {
+        let Coupling {
+            terms,
+            rows,
+            row_of,
+        } = coupling;
+        let modes = kernels.model.modes();
+        // Every item of the field has a thread, and so has every term besides.
+        let threads = ((modes + rows.len()) * COLUMNS)
+            .clamp(64, 256)
+            .max(modes * COLUMNS + terms.len());
+        let build = |&(entry, held): &(&str, usize)| {
+            let constants = [
+                ("COLUMNS", COLUMNS),
+                ("THREADS", threads.next_multiple_of(32)),
+                ("ROWS", rows.len()),
+                ("TERMS", terms.len()),
+                (
+                    "REAL_TERMS",
+                    terms.iter().filter(|term| !term.is_imaginary).count(),
+                ),
+                ("HELD", held),
+            ];
+            kernels.build(&source!("columns.wgsl", "four.wgsl"), entry, &constants)
+        };
+        let entries: &[_] = match has_raman {
+            true => &[("couple", modes), ("polarise", modes + rows.len())],
+            false => &[("kerr", modes + rows.len())],
+        };
+        let padded_rows = || (0..rows.len().next_multiple_of(2)).map(|row| rows.get(row));
+        let weights: Vec<f64> = (0..terms.len())
+            .flat_map(|term| padded_rows().map(move |row| row.map_or(0.0, |row| row[term])))
+            .collect();
+        let pairs: Vec<_> = terms
+            .iter()
+            .map(|term| term.modes.map(|mode| mode as u32))
+            .collect();
+        Ok(Self {
+            entries: entries.iter().map(build).collect::<Result<_>>()?,
+            workgroups: kernels.model.points() / 8 / COLUMNS,
+            weights: kernels.upload_real(&weights)?,
+            pairs: kernels.gpu.upload(&pairs)?,
+            row_of: kernels.gpu.upload(row_of)?,
+        })
+    }
+
+    fn launch(
+        &self,
+        entry: usize,
+        work: &mut Buffer<Complex<T>>,
+        potential: &mut Buffer<Complex<T>>,
+    ) -> Result<()> {
+        (self.entries[entry].call())
+            .bind_mut("work", work)
+            .bind_mut("potential", potential)
+            .bind("weights", &self.weights)
+            .bind("pairs", &self.pairs)
+            .bind("row_of", &self.row_of)
+            .workgroups(self.workgroups)
+            .launch()
+    }
+}
+
+/// How `rows.wgsl` transforms a row: some passes of radix 4 with twiddles, and a last one without.
+struct Split {
+    length: usize,
+    passes: usize,
+}
+
+impl Split {
+    fn new(points: usize) -> Self {
+        let length = points / 8;
+        Self {
+            length,
+            passes: (length.ilog2() as usize - 1) / 2,
+        }
+    }
+
+    fn last_radix(&self) -> usize {
+        self.length >> (2 * self.passes)
+    }
+
+    fn constants(&self) -> [(&'static str, usize); 3] {
+        [
+            ("LENGTH", self.length),
+            ("PASSES", self.passes),
+            ("LAST_RADIX", self.last_radix()),
+        ]
+    }
+
+    fn roots(&self) -> Vec<Complex<f64>> {
+        let root = |k: usize| Complex::cis(TAU * k as f64 / (8 * self.length) as f64);
+        let outer = (0..8).flat_map(|row| (0..self.length).map(move |column| row * column));
+        outer
+            .chain((0..self.length / 4).map(|k| 8 * k))
+            .map(root)
+            .collect()
+    }
+
+    /// The frequency that each place of a shuffled spectrum holds.
+    fn frequencies(&self) -> Vec<u32> {
+        let (threads, last_radix) = (self.length / 4, self.last_radix());
+        let frequency = |place: usize| {
+            let (row, element, thread) =
+                (place / self.length, place / threads % 4, place % threads);
+            // The last pass leaves a thread with four neighbours, whose digits are in reverse.
+            let slot = 4 * thread + element;
+            let digits = (0..self.passes).map(|pass| (slot / last_radix) >> (2 * pass) & 3);
+            (row + 8 * digits.fold(slot % last_radix, |higher, digit| 4 * higher + digit)) as u32
+        };
+        (0..8 * self.length).map(frequency).collect()
+    }
+}
