@@ -49,9 +49,14 @@ fn load_twiddles(thread: u32, row: u32) -> Twiddles {
 
 fn turn_by_powers(a: Four, root: complex, sign: real) -> Four {
     let x = transpose(a);
-    let w = complex(root.x, sign * root.y);
-    let squared = times(w, w);
-    return four(x[0], times(x[1], w), times(x[2], squared), times(x[3], times(squared, w)));
+    let squared = times(root, root);
+    let mirror = complex(1.0, sign);
+    return four(
+        x[0],
+        times(x[1], root * mirror),
+        times(x[2], squared * mirror),
+        times(x[3], times(squared, root) * mirror),
+    );
 }
 
 // Where a level's butterfly is kept. The swizzle spreads the short strides over all banks.

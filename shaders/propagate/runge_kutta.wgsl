@@ -1,5 +1,4 @@
 // What follows each of the four nonlinear terms of an RK4IP step, at one frequency of one mode.
-// Constants: STAGE, from 1 to 4.
 
 struct Health {
     steps_begun: atomic<u32>,
@@ -13,6 +12,8 @@ struct Health {
 // Over half a step.
 @group(0) @binding(2) var<storage, read> propagators: array<vec4<real>>;
 @group(0) @binding(3) var<storage, read_write> health: Health;
+// From 1 to 4.
+@group(0) @binding(9) var<uniform> stage_number: u32;
 
 // No light has this power, and a run that has passed it is about to overflow.
 const BLOWN_UP: real = 1e30;
@@ -25,19 +26,12 @@ struct State {
 
 // Apart from `advance`, so that a kernel can start these loads early.
 fn load_state(at: u32) -> State {
-    var state = State(spectrum[at], complex(), vec4<real>());
-    if STAGE != 1u {
-        state.increment = increment[at];
-    }
-    if STAGE != 2u {
-        state.propagator = propagators[at];
-    }
-    return state;
+    return State(spectrum[at], increment[at], propagators[at]);
 }
 
 // Takes Δz times the nonlinear term, and returns the spectrum whose term is needed next.
 fn advance(at: u32, state: State, term: complex) -> complex {
-    if STAGE == 1u {
+    if stage_number == 1u {
         if at == 0u {
             atomicAdd(&health.steps_begun, 1u);
         }
@@ -46,10 +40,10 @@ fn advance(at: u32, state: State, term: complex) -> complex {
         spectrum[at] = middle;
         increment[at] = k * (1.0 / 6.0);
         return middle + k * 0.5;
-    } else if STAGE == 2u {
+    } else if stage_number == 2u {
         increment[at] = state.increment + term * (1.0 / 3.0);
         return state.spectrum + term * 0.5;
-    } else if STAGE == 3u {
+    } else if stage_number == 3u {
         increment[at] = state.increment + term * (1.0 / 3.0);
         return times(state.spectrum + term, state.propagator.xy);
     }

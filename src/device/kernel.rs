@@ -173,6 +173,21 @@ impl KernelBuilder<'_> {
         self
     }
 
+    /// Builds the kernel as those of built-in operations are built. Its workgroup memory is not zeroed,
+    /// and its indices are checked only on a device with
+    /// [`checked_ops`](crate::DeviceBuilder::checked_ops), as tests should open it.
+    ///
+    /// # Safety
+    /// As for [`unchecked`](Self::unchecked), and the kernel must write workgroup memory before it reads it.
+    pub unsafe fn audited(mut self) -> Self {
+        self.options.skip_workgroup_zeroing = true;
+        self.options.bounds = match self.device.shared.checked_ops {
+            true => BoundsPolicy::Report,
+            false => BoundsPolicy::Unchecked,
+        };
+        self
+    }
+
     /// No contraction, subnormals kept, and isogpu's own maths functions, so that CUDA and the CPU agree
     /// bit for bit. Needs [`Feature::StrictFloat`].
     pub fn strict_float(mut self, strict: bool) -> Self {

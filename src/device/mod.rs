@@ -90,6 +90,12 @@ impl Device {
         &self.skipped
     }
 
+    /// Whether it was opened with [`DeviceBuilder::portable_ops`], so that work which has both a native
+    /// and a WGSL form should take the WGSL.
+    pub fn has_portable_ops(&self) -> bool {
+        self.shared.portable_ops
+    }
+
     /// A buffer of `len` zeros.
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let region = self.scratch(buffer::bytes_of::<T>(len)?)?;

@@ -15,8 +15,8 @@ mod lowering;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod mock_cuda;
 mod portability;
-mod ptx;
 mod propagate;
+mod ptx;
 mod random_kernels;
 #[cfg(feature = "cli")]
 mod run_command;

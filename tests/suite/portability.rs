@@ -122,10 +122,15 @@ fn build_operations(gpu: &Device) -> Result<()> {
 }
 
 fn propagate(gpu: &Device) -> Result<()> {
-    let pulse = (0..128).map(|point| Complex::from(0.1 / ((point % 64 - 32) as f32 * 0.3).cosh()));
-    let pulse: Vec<_> = pulse.collect();
-    for (method, raman_fraction) in [(Method::Rk4ip, 0.18), (Method::Mpa, 0.0)] {
-        let job = Propagation::builder(Field::new(2, &pulse)?)
+    let pulse = [Complex::from(0.1f32); 256];
+    // 128 points have fused kernels.
+    for (method, raman_fraction, points) in [
+        (Method::Rk4ip, 0.18, 64),
+        (Method::Rk4ip, 0.18, 128),
+        (Method::Rk4ip, 0.0, 128),
+        (Method::Mpa, 0.0, 64),
+    ] {
+        let job = Propagation::builder(Field::new(2, &pulse[..2 * points])?)
             .betas(&[0.0, 0.0, 0.0, 0.0, -1.0, -1.0])
             .coupling(&[1e10; 16])
             .raman_fraction(raman_fraction)

@@ -3,8 +3,8 @@
 mod kernels;
 mod measure;
 mod memory;
-mod sort;
 mod propagate;
+mod sort;
 
 use serde::Serialize;
 

@@ -232,6 +232,26 @@ fn every_length_that_has_fused_kernels() {
 }
 
 #[test]
+fn every_kernel_passes_the_sanitiser() {
+    let builder = Device::builder().device("cpu".parse().unwrap());
+    let builder = builder.portable_ops(true).checked_ops(true).sanitize(true);
+    let gpu = builder.open().unwrap();
+    let instant = Problem {
+        raman_fraction: 0.0,
+        ..noisy(2, 256, 1, symmetric)
+    };
+    for (problem, method) in [
+        (noisy(3, 128, 2, lopsided), Method::Rk4ip),
+        (instant, Method::Rk4ip),
+        (noisy(2, 24, 2, lopsided), Method::Rk4ip),
+        (noisy(2, 24, 2, lopsided), Method::Mpa),
+    ] {
+        let found = final_field(problem.builder(false).method(method), &gpu);
+        assert_close(&found, &problem.solve(method), rounding(false));
+    }
+}
+
+#[test]
 fn thirty_two_modes() {
     let mut problem = noisy(32, 8, 1, symmetric);
     problem.length *= 20.0;
@@ -260,6 +280,7 @@ fn work_is_split_to_fit_small_bindings() {
         info.limits.binding_bytes = 16 * 100 * 8;
         let gpu = Device::builder()
             .device(id)
+            .checked_ops(true)
             .like(Profile::from(&info))
             .open()
             .unwrap();

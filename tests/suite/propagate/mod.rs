@@ -15,15 +15,18 @@ use crate::common;
 
 const METHODS: [Method; 2] = [Method::Rk4ip, Method::Mpa];
 
-/// Runs `body` on each device in f32, and then with `true` in f64.
+/// Runs `body` on each device in f32, and then with `true` in f64, with every index checked.
 fn each_precision(mut body: impl FnMut(&Device, bool)) {
-    common::each_device(|gpu| {
-        body(gpu, false);
-        match gpu.info().has(Feature::F64) {
-            true => body(gpu, true),
-            false => common::skip(format_args!("{} has no f64", gpu.info().id)),
-        }
-    });
+    common::each_device_with(
+        |builder| builder.checked_ops(true),
+        |gpu| {
+            body(gpu, false);
+            match gpu.info().has(Feature::F64) {
+                true => body(gpu, true),
+                false => common::skip(format_args!("{} has no f64", gpu.info().id)),
+            }
+        },
+    );
 }
 
 /// As [`each_precision`], for what f32 cannot show.

@@ -10,8 +10,8 @@ use super::*;
 
 #[test]
 fn saved_planes_are_the_input_and_then_equally_spaced() {
-    // 22 steps become 24, so that a save falls on a step.
-    let problem = single_mode(sech(128, 1.0), -1.0, 0.6, 22);
+    // 46 steps become 48, so that a save falls on a step.
+    let problem = single_mode(sech(128, 1.0), -1.0, 0.6, 46);
     common::each_device(|gpu| {
         for method in METHODS {
             let job = problem
@@ -21,7 +21,7 @@ fn saved_planes_are_the_input_and_then_equally_spaced() {
                 .saves(3)
                 .build()
                 .unwrap();
-            assert_eq!((job.steps(), job.notices().len()), (24, 1));
+            assert_eq!((job.steps(), job.notices().len()), (48, 1));
             let outcome = job.run(gpu).unwrap();
             assert_eq!(outcome.field().shape(), [4, 1, 128]);
             assert_eq!(outcome.field().plane(0), job.input().plane(0));
@@ -219,6 +219,7 @@ fn energy_at_an_edge_is_a_warning() {
             modes: 2,
             betas: [0.0, 0.0, 0.0, 40.0].map(C::from).to_vec(),
             coupling: vec![0.0; 16],
+            dt: 40.0 / 128.0,
             ..single_mode(sech(128, 1.0).repeat(2), 0.0, 1.0, 32)
         };
         let found = warnings(walking);
@@ -258,9 +259,9 @@ fn the_supercontinuum_has_its_known_features() {
         };
         let spectrum =
             |field: &[C]| reference::transform(field, 8192, rustfft::FftDirection::Inverse);
-        let nanometres = |k: usize| {
-            299_792.458 / (299_792.458 / 835.0 + ((k + 4096) % 8192) as f64 / 12.5 - 4096.0 / 12.5)
-        };
+        let terahertz =
+            |k: usize| 299_792.458 / 835.0 + (((k + 4096) % 8192) as f64 - 4096.0) / 12.5;
+        let nanometres = |k: usize| 299_792.458 / terahertz(k);
 
         let whole = spectrum(&field);
         let floor = 0.01 * whole[strongest(&whole)].norm();
@@ -270,16 +271,20 @@ fn the_supercontinuum_has_its_known_features() {
                 .map(nanometres)
         };
         let peak = strongest(&field);
-        let gated = |(at, a): (usize, &C)| a * (-((at as f64 - peak as f64) / 60.0).powi(4)).exp();
+        // Within 0.1 ps of the soliton there is also the blue wave that it traps, which shifts the mean.
+        let gated = |(at, a): (usize, &C)| a * f64::from(at.abs_diff(peak) as f64 * job.dt() < 0.1);
         let soliton = spectrum(&field.iter().enumerate().map(gated).collect::<Vec<_>>());
+        let weighted = (0..8192).map(|k| terahertz(k) * soliton[k].norm_sqr());
+        let mean = 299_792.458 * energy(&soliton) / weighted.sum::<f64>();
         let features = [
             ("blue edge", lit().fold(f64::MAX, f64::min), 493.0, 2.0),
             ("red edge", lit().fold(0.0, f64::max), 1314.0, 5.0),
+            ("soliton's mean wavelength", mean, 1130.0, 5.0),
             (
-                "soliton's wavelength",
+                "soliton's spectral peak",
                 nanometres(strongest(&soliton)),
-                1130.0,
-                5.0,
+                1191.0,
+                2.0,
             ),
             (
                 "soliton's delay",
@@ -290,7 +295,7 @@ fn the_supercontinuum_has_its_known_features() {
             ("energy kept", 1.0 + outcome.energy_drift(), 0.911, 0.001),
             ("photon drift", outcome.photon_drift(), 0.0, 1e-4),
         ];
-        common::announce(format_args!("{features:?} {:?}", outcome.warnings()));
+        assert_eq!(outcome.warnings(), []);
         for (name, found, right, tolerance) in features {
             assert!((found - right).abs() < tolerance, "{name}: {found}");
         }

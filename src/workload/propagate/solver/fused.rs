@@ -9,7 +9,7 @@ use std::f64::consts::TAU;
 
 use super::coupling::Coupling;
 use super::kernels::{Float, Kernels, source};
-use super::rk4ip::{State, Step, stages};
+use super::rk4ip::{STAGES, State, Step};
 use crate::{Buffer, Complex, DeviceKind, ErrorKind, Kernel, Result};
 
 const POINTS: std::ops::RangeInclusive<usize> = 128..=32_768;
@@ -46,12 +46,11 @@ pub(super) fn record_step<T: Float>(
 ) -> Result<Option<Step<T>>> {
     let points = kernels.model.points();
     // The CPU backend's own transforms are far faster than any kernel that it interprets.
-    let applies = kernels.gpu.info().kind != DeviceKind::Cpu
+    let applies = (kernels.gpu.info().kind != DeviceKind::Cpu || kernels.gpu.has_portable_ops())
         && points.is_power_of_two()
         && POINTS.contains(&points)
         && (1..=MAX_TERMS).contains(&coupling.terms.len())
-        && !coupling.rows.is_empty()
-        && std::env::var_os("P_GENERAL").is_none();
+        && !coupling.rows.is_empty();
     match applies
         .then(|| record(kernels, coupling, spectrum))
         .transpose()
@@ -71,12 +70,9 @@ fn record<T: Float>(
     let split = Split::new(points);
     let response = model.response();
     let columns = Columns::new(kernels, coupling, response.is_some())?;
-    let (source, constants) = (
-        source!("rows.wgsl", "four.wgsl", "runge_kutta.wgsl"),
-        split.constants(),
-    );
-    let stages = stages(kernels, &source, &constants)?;
-    let build = |entry| kernels.build(&source, entry, &[&constants[..], &[("STAGE", 0)]].concat());
+    let source = source!("rows.wgsl", "four.wgsl", "runge_kutta.wgsl");
+    let build = |entry| kernels.build(&source, entry, &split.constants());
+    let stage = build("stage")?;
 
     let frequencies = split.frequencies();
     let shuffled = |table: &[Complex<f64>], scale: f64| -> Vec<_> {
@@ -112,7 +108,7 @@ fn record<T: Float>(
         spectrum: gpu.alloc(modes * points)?,
     };
     ordered.spectrum.copy_from(spectrum)?;
-    (state.call(&build("begin")?))
+    (state.call(&build("begin")?, 0))
         .bind_mut("ordered", &mut ordered.spectrum)
         .bind("frequencies", &ordered.frequencies)
         .bind("roots", &roots)
@@ -121,7 +117,7 @@ fn record<T: Float>(
         .launch()?;
 
     let sequence = gpu.record(|| {
-        stages.iter().try_for_each(|stage| {
+        STAGES.into_iter().try_for_each(|number| {
             columns.launch(0, &mut work, &mut potential)?;
             if let Some((respond, response)) = &raman {
                 (respond.call())
@@ -132,7 +128,7 @@ fn record<T: Float>(
                     .launch()?;
                 columns.launch(1, &mut work, &mut potential)?;
             }
-            (state.call(stage))
+            (state.call(&stage, number))
                 .bind_mut("work", &mut work)
                 .bind("roots", &roots)
                 .bind("factors", &steepening)

@@ -86,11 +86,14 @@ impl<'a, T: Float> Kernels<'a, T> {
         for (name, value) in sizes.iter().chain(constants) {
             text += &format!("const {name} = {value}u;\n");
         }
-        let mut b = self.gpu.kernel_builder(&text);
-        if std::env::var_os("P_UNCHECKED").is_some() {
-            b = unsafe { b.unchecked() };
-        }
-        b.name(source.name).entry(entry).build()
+        let builder = self
+            .gpu
+            .kernel_builder(&text)
+            .name(source.name)
+            .entry(entry);
+        // SAFETY: no index depends on the field. Each follows from the constants and from tables that
+        // are made to match them, and the tests run every kernel checked and under the sanitiser.
+        unsafe { builder.audited() }.build()
     }
 
     /// One thread for each frequency of each mode.

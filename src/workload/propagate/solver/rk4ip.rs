@@ -2,13 +2,15 @@
 
 use super::coupling::Coupling;
 use super::fused::{self, Ordered};
-use super::kernels::{Float, Kernels, Source, source};
+use super::kernels::{Float, Kernels, source};
 use super::nonlinear::Nonlinearity;
 use super::{Failure, Stepper};
 use crate::{Buffer, Call, Complex, Kernel, Result, Sequence};
 
 /// The steps in the longer of two recordings. The device idles briefly between two replays.
 const BURST: u64 = 8;
+
+pub(super) const STAGES: [u32; 4] = [1, 2, 3, 4];
 
 pub(super) struct Rk4ip<T> {
     step: Step<T>,
@@ -45,23 +47,14 @@ impl<T: Float> State<T> {
         })
     }
 
-    pub fn call<'a>(&'a mut self, stage: &'a Kernel) -> Call<'a> {
-        (stage.call())
+    pub fn call<'a>(&'a mut self, kernel: &'a Kernel, stage: u32) -> Call<'a> {
+        (kernel.call())
+            .uniform("stage_number", stage)
             .bind_mut("spectrum", &mut self.spectrum)
             .bind_mut("increment", &mut self.increment)
             .bind("propagators", &self.propagators)
             .bind_mut("health", &mut self.health)
     }
-}
-
-/// The entry point `stage` of `source`, for each of a step's four.
-pub(super) fn stages<T: Float>(
-    kernels: &Kernels<T>,
-    source: &Source,
-    constants: &[(&str, usize)],
-) -> Result<Vec<Kernel>> {
-    let build = |stage| kernels.build(source, "stage", &[constants, &[("STAGE", stage)]].concat());
-    (1..=4).map(build).collect()
 }
 
 impl<T: Float> Rk4ip<T> {
@@ -88,16 +81,16 @@ fn record_step<T: Float>(
     spectrum: Buffer<Complex<T>>,
 ) -> Result<Step<T>> {
     let Kernels { gpu, model, .. } = *kernels;
-    let stages = stages(kernels, &source!("stage.wgsl", "runge_kutta.wgsl"), &[])?;
+    let stage = kernels.build(&source!("stage.wgsl", "runge_kutta.wgsl"), "stage", &[])?;
     let mut nonlinearity = Nonlinearity::new(kernels, coupling, 1)?;
     let steepening = kernels.upload_real(&model.steepening())?;
     let mut work = gpu.alloc(spectrum.len())?;
     work.copy_from(&spectrum)?;
     let mut state = State::new(kernels, spectrum, &model.propagators(0.5))?;
     let sequence = gpu.record(|| {
-        stages.iter().try_for_each(|stage| {
+        STAGES.into_iter().try_for_each(|number| {
             nonlinearity.evaluate(&mut work)?;
-            (state.call(stage))
+            (state.call(&stage, number))
                 .bind_mut("work", &mut work)
                 .bind("steepening", &steepening)
                 .threads(kernels.plane_threads())
