@@ -39,6 +39,8 @@ pub(crate) enum Input {
     WorkgroupId(u8),
     Workgroups(u8),
     SubgroupSize,
+    /// The subgroup's place in its workgroup.
+    SubgroupId,
     /// The thread's place in its subgroup.
     Lane,
     /// What `arrayLength` returns for this slot.

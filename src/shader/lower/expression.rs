@@ -232,21 +232,22 @@ impl<'a> Lowerer<'a> {
             1 => code.word(0),
             _ => code.input(Input::LocalId(axis)),
         };
-        let local_index = || (local(2) * size[1] + local(1)) * size[0] + local(0);
         let lanes = || code.input(Input::SubgroupSize);
         Ok(match binding.as_ref().and_then(Binding::to_built_in) {
             Some(BuiltIn::GlobalInvocationId) => {
                 axes(&|axis| group(axis) * size[axis as usize] + local(axis))
             }
             Some(BuiltIn::LocalInvocationId) => axes(&local),
-            Some(BuiltIn::LocalInvocationIndex) => vec![local_index()],
+            Some(BuiltIn::LocalInvocationIndex) => {
+                vec![(local(2) * size[1] + local(1)) * size[0] + local(0)]
+            }
             Some(BuiltIn::WorkGroupId) => axes(&group),
             Some(BuiltIn::WorkGroupSize) => axes(&|axis| code.word(size[axis as usize] as u32)),
             Some(BuiltIn::NumWorkGroups) => axes(&|axis| code.input(Input::Workgroups(axis))),
             Some(BuiltIn::NumSubgroups) => {
                 vec![(lanes() + (size.iter().product::<i64>() - 1)) / lanes()]
             }
-            Some(BuiltIn::SubgroupId) => vec![local_index() / lanes()],
+            Some(BuiltIn::SubgroupId) => vec![code.input(Input::SubgroupId)],
             Some(BuiltIn::SubgroupSize) => vec![lanes()],
             Some(BuiltIn::SubgroupInvocationId) => vec![code.input(Input::Lane)],
             other => return Err(unexpected(other)),

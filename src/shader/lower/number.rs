@@ -78,6 +78,10 @@ impl<'a> Number<'a> {
         self.code.definition(self.register()?)
     }
 
+    pub fn is_subgroup_size(self) -> bool {
+        self.definition() == Some(Operation::Input(Input::SubgroupSize))
+    }
+
     /// `value`, with this number's type.
     pub fn like(self, value: impl Other<'a>) -> Self {
         value.beside(self)
@@ -145,6 +149,14 @@ impl<'a> Number<'a> {
 
     fn simplify_integer(self, op: Binary, other: Self) -> Option<Self> {
         use Binary::*;
+        if other.is_subgroup_size() && self.ty == Type::U32 {
+            // It is a power of two.
+            match op {
+                Divide => return Some(self >> (other - 1).unary(Unary::CountOnes)),
+                Remainder => return Some(self & (other - 1)),
+                _ => {}
+            }
+        }
         let (constant, ones) = (other.constant()?, self.ty.ones());
         let unsigned_power = !self.ty.is_signed_integer() && constant.is_power_of_two();
         Some(match (op, constant) {

@@ -69,6 +69,9 @@ fn scalar_binary<'a>(op: BinaryOperator, a: Number<'a>, b: Number<'a>) -> Number
 
 /// Where a quotient does not exist, WGSL's results are those of a division by 1.
 fn safe_divisor<'a>(dividend: Number<'a>, divisor: Number<'a>) -> Number<'a> {
+    if divisor.is_subgroup_size() {
+        return divisor;
+    }
     if !divisor.ty.is_signed_integer() {
         return divisor.max(1);
     }

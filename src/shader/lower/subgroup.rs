@@ -107,6 +107,11 @@ impl<'a> Lowerer<'a> {
             CollectiveOperation::InclusiveScan => Span::Inclusive,
             CollectiveOperation::ExclusiveScan => Span::Exclusive,
         };
+        // The first lane's value takes part in no arithmetic that would make its NaN the usual one.
+        let value = match self.code.strict && value.ty.is_float() {
+            true => value.equals(value).select(value, f64::NAN),
+            false => value,
+        };
         let (ty, value) = (value.ty, value.operand);
         self.exchange(
             ty,

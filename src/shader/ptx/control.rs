@@ -1,12 +1,14 @@
 //! Control flow.
 //!
 //! A subgroup operation must name the lanes that take part, and the hardware promises nothing about
-//! which lanes run together. So around such operations the code keeps the active lanes in `%active`.
-//! There a `Break` does not jump straight to its block's end. It sets `%leaving`, and stops at the end of
-//! each statement on the way, where the lanes that entered vote on who goes on.
+//! which lanes run together. So the code keeps the active lanes in `%active`. Where they may part
+//! around such an operation, a `Break` does not jump straight to its block's end.
+//! It sets `%leaving`, and stops at the end of each statement on the way, where the lanes that entered
+//! vote on who goes on.
 
 use std::fmt::{self, Display};
 
+use super::uniformity::Uniformity;
 use super::{Printer, Term, emit};
 use crate::shader::ir::{Label, Operand, Scope, Statement, Width, walk};
 
@@ -66,11 +68,15 @@ impl Contents {
     }
 }
 
-/// A statement in which `%active` is not kept, and whose breaks of `exits` go to its `end`.
+/// What there is around statements that are printed without votes.
 #[derive(Clone, Copy)]
-struct Detour<'a> {
-    exits: &'a [Label],
-    end: Target,
+enum Context<'a> {
+    /// Nothing that needs `%active` kept.
+    Alone,
+    /// No lane has parted from the others, so `%active` holds as it is.
+    Together(&'a Uniformity),
+    /// A statement in which `%active` is not kept, and whose breaks of `exits` go to its `end`.
+    Detour { exits: &'a [Label], end: Target },
 }
 
 impl Printer<'_> {
@@ -85,7 +91,7 @@ impl Printer<'_> {
 
     pub(super) fn body(&mut self) {
         if !self.has_subgroup_operations {
-            return self.plain_list(&self.kernel.body, None);
+            return self.plain_list(&self.kernel.body, Context::Alone);
         }
         emit!(self, "mov.b32 %leaving, 0");
         emit!(self, "mov.b32 %active, -1");
@@ -99,18 +105,21 @@ impl Printer<'_> {
                 (1u32 << rest) - 1
             );
         }
-        let end = self.new_label();
-        self.tracked_list(&self.kernel.body, end);
-        self.place(end);
+        let uniformity = Uniformity::of(self.kernel, &self.program.slots);
+        self.plain_list(&self.kernel.body, Context::Together(&uniformity));
     }
 
-    fn plain_list(&mut self, body: &[Statement], detour: Option<Detour>) {
+    fn plain_list(&mut self, body: &[Statement], context: Context) {
         for statement in body {
-            self.plain(statement, detour);
+            self.plain(statement, context);
         }
     }
 
-    fn plain(&mut self, statement: &Statement, detour: Option<Detour>) {
+    fn plain(&mut self, statement: &Statement, context: Context) {
+        if matches!(context, Context::Together(lanes) if lanes.parts_at(statement)) {
+            // Lanes part at the outermost block that only some of them leave, so none leaves this.
+            return self.tracked_compound(statement, None);
+        }
         match statement {
             Statement::Assign { result, operation } => self.assign(*result, *operation),
             Statement::Load { results, access } => self.load(results, access),
@@ -130,35 +139,37 @@ impl Printer<'_> {
                 condition,
                 accept,
                 reject,
-            } => self.plain_if(*condition, accept, reject, detour),
+            } => self.plain_if(*condition, accept, reject, context),
             Statement::Block { label, body } => {
-                self.plain_list(body, detour);
+                self.plain_list(body, context);
                 self.place(Target(label.0));
             }
-            Statement::Loop(body) => self.plain_loop(body, detour),
-            Statement::Break(label) => match detour.filter(|it| it.exits.contains(label)) {
-                Some(detour) => self.start_leaving(*label, detour.end),
-                None => emit!(self, "bra {}", Target(label.0)),
+            Statement::Loop(body) => self.plain_loop(body, context),
+            Statement::Break(label) => match context {
+                Context::Detour { exits, end } if exits.contains(label) => {
+                    self.start_leaving(*label, end);
+                }
+                _ => emit!(self, "bra {}", Target(label.0)),
             },
         }
     }
 
     /// The driver unrolls a loop only if it ends in a conditional branch back. So a test at the start is
     /// printed twice: before the loop, and at its end.
-    fn plain_loop(&mut self, body: &[Statement], detour: Option<Detour>) {
+    fn plain_loop(&mut self, body: &[Statement], context: Context) {
         let again = self.new_label();
         let mut header = body.iter().take(MAX_REPEATED_STATEMENTS);
         let first_test = (header.position(|it| it.bodies().next().is_some()))
             .filter(|&at| as_exit(&body[at]).is_some());
         let (header, rest) = body.split_at(first_test.map_or(0, |at| at + 1));
-        self.plain_list(header, detour);
+        self.plain_list(header, context);
         self.place(again);
 
         let mut round: Vec<_> = rest.iter().chain(header).collect();
         let exit = round.last().and_then(|last| as_exit(last));
         round.truncate(round.len() - usize::from(exit.is_some()));
         for statement in round {
-            self.plain(statement, detour);
+            self.plain(statement, context);
         }
         match exit {
             Some((condition, stays, leave)) => {
@@ -168,7 +179,7 @@ impl Printer<'_> {
                     "@{}{condition} bra {again}",
                     if stays { "" } else { "!" }
                 );
-                self.plain(leave, detour);
+                self.plain(leave, context);
             }
             None => emit!(self, "bra {again}"),
         }
@@ -179,27 +190,28 @@ impl Printer<'_> {
         condition: Operand,
         accept: &[Statement],
         reject: &[Statement],
-        detour: Option<Detour>,
+        context: Context,
     ) {
         let condition = self.in_register(condition, Width::Bool);
         let (first, second, skips, enters) = match accept {
             [] => (reject, accept, "", "!"),
             _ => (accept, reject, "!", ""),
         };
-        if let ([Statement::Break(label)], None) = (first, detour) {
+        if let ([Statement::Break(label)], Context::Alone | Context::Together(_)) = (first, context)
+        {
             emit!(self, "@{enters}{condition} bra {}", Target(label.0));
-            return self.plain_list(second, detour);
+            return self.plain_list(second, context);
         }
         let otherwise = self.new_label();
         emit!(self, "@{skips}{condition} bra {otherwise}");
-        self.plain_list(first, detour);
+        self.plain_list(first, context);
         if second.is_empty() {
             return self.place(otherwise);
         }
         let end = self.new_label();
         emit!(self, "bra {end}");
         self.place(otherwise);
-        self.plain_list(second, detour);
+        self.plain_list(second, context);
         self.place(end);
     }
 
@@ -213,13 +225,13 @@ impl Printer<'_> {
         for statement in body {
             match statement {
                 Statement::Break(label) => self.start_leaving(*label, stop),
-                _ if statement.bodies().next().is_none() => self.plain(statement, None),
-                _ => self.tracked_compound(statement, stop),
+                _ if statement.bodies().next().is_none() => self.plain(statement, Context::Alone),
+                _ => self.tracked_compound(statement, Some(stop)),
             }
         }
     }
 
-    fn tracked_compound(&mut self, statement: &Statement, stop: Target) {
+    fn tracked_compound(&mut self, statement: &Statement, stop: Option<Target>) {
         let Contents {
             subgroup_operation,
             exits,
@@ -231,10 +243,10 @@ impl Printer<'_> {
             self.tracked_inside(statement, entered, end);
             emit!(self, "mov.b32 %active, {entered}");
         } else {
-            self.plain(statement, Some(Detour { exits: &exits, end }));
+            self.plain(statement, Context::Detour { exits: &exits, end });
             self.place(end);
         }
-        if !exits.is_empty() {
+        if let Some(stop) = stop.filter(|_| !exits.is_empty()) {
             let stays = self.temporary(Width::Bool);
             emit!(self, "setp.eq.u32 {stays}, %leaving, 0");
             emit!(self, "vote.sync.ballot.b32 %active, {stays}, %active");

@@ -6,6 +6,7 @@ mod control;
 mod memory;
 mod operation;
 mod subgroup;
+mod uniformity;
 
 use std::fmt::{self, Display, Write};
 

@@ -65,6 +65,10 @@ impl Printer<'_> {
             Input::WorkgroupId(axis) => ("ctaid", axis),
             Input::Workgroups(axis) => ("nctaid", axis),
             Input::SubgroupSize => return emit!(self, "mov.u32 {to}, 32"),
+            Input::SubgroupId => {
+                let index = self.local_index();
+                return emit!(self, "shr.u32 {to}, {index}, 5");
+            }
             Input::Lane => return emit!(self, "mov.u32 {to}, %laneid"),
             Input::Length(slot) => return emit!(self, "ld.param.u32 {to}, [$length{slot}]"),
         };

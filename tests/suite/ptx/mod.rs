@@ -124,6 +124,19 @@ fn a_constant_divisor_takes_no_division() {
 }
 
 #[test]
+fn lanes_vote_only_where_they_may_part() {
+    let with_rounds = |rounds: &str| {
+        let step = "data[id] += subgroupShuffleXor(data[id], 1u);";
+        of_body(
+            "",
+            &format!("for (var i = 0u; i < {rounds}; i++) {{ {step} }}"),
+        )
+    };
+    assert!(!with_rounds("arrayLength(&data)").contains("vote"));
+    assert!(with_rounds("id").contains("vote"));
+}
+
+#[test]
 fn only_a_kernel_that_is_not_strict_is_contracted() {
     let source = "@group(0) @binding(0) var<storage, read_write> x: vec4f;
         @compute @workgroup_size(1) fn main() { x.w = x.x * x.y + x.z; }";

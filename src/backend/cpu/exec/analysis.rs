@@ -262,7 +262,7 @@ impl<'a> Analysis<'a> {
     pub fn input_varies(&self, input: Input) -> bool {
         match input {
             Input::LocalId(axis) => self.workgroup_size[usize::from(axis)] > 1,
-            Input::Lane => true,
+            Input::Lane | Input::SubgroupId => true,
             Input::WorkgroupId(_) => self.merges_workgroups,
             Input::Workgroups(_) | Input::SubgroupSize | Input::Length(_) => false,
         }

@@ -99,6 +99,7 @@ impl<'a> Worker<'a> {
                 }
                 Input::Workgroups(axis) => launch.workgroups[usize::from(axis)],
                 Input::SubgroupSize => kernel.subgroup_size,
+                Input::SubgroupId => thread / kernel.subgroup_size,
                 Input::Lane => thread % kernel.subgroup_size,
                 Input::Length(slot) => launch.slots[slot].elements,
                 Input::WorkgroupId(_) => 0,
