@@ -22,7 +22,7 @@ pub use device::{
 pub use error::{Error, ErrorKind, Result};
 pub use info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profile};
 pub use num_complex::Complex;
-pub use ops::fft::{Fft, FftBuilder, Norm, Real, RealFft};
+pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
 pub use ops::scan::Reduction;
 pub use ops::sort::{Number, Sorter};
 pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree};

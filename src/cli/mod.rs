@@ -7,6 +7,7 @@ mod compare;
 mod completions;
 mod console;
 mod devices;
+mod fft;
 mod propagate;
 mod run;
 mod sort;
@@ -46,6 +47,7 @@ enum Command {
     Worker(worker::Args),
     Bench(bench::Args),
     Sort(sort::Args),
+    Fft(fft::Args),
     Run(run::Args),
     Translate(translate::Args),
     Propagate(propagate::Args),
@@ -61,6 +63,7 @@ impl Command {
             Self::Worker(args) => worker::run(args, console),
             Self::Bench(args) => bench::run(args, console),
             Self::Sort(args) => sort::run(args, console),
+            Self::Fft(args) => fft::run(args, console),
             Self::Run(args) => run::run(args, console),
             Self::Translate(args) => translate::run(args, console),
             Self::Propagate(args) => propagate::run(args, console),

@@ -62,6 +62,9 @@ pub(crate) struct Options {
     pub skip_workgroup_zeroing: bool,
     /// Asks CUDA to hold registers down so that this many workgroups fit on a multiprocessor.
     pub resident_workgroups: Option<u32>,
+    /// Has CUDA make atomic loads of storage acquire, and updates with no result release. With a barrier on each
+    /// side, one workgroup can then hand its results to another.
+    pub ordered_atomics: bool,
     /// What CUDA runs in place of the WGSL.
     pub twin: Option<Twin>,
 }

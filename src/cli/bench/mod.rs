@@ -1,5 +1,6 @@
 //! `isogpu bench`: times the public API, and verifies each result before it reports a time.
 
+mod fft;
 mod kernels;
 mod measure;
 mod memory;
@@ -58,6 +59,7 @@ impl Row {
 
 fn all_rows() -> Vec<Row> {
     let mut rows = Vec::new();
+    rows.extend(fft::rows());
     rows.extend(memory::rows());
     rows.extend(sort::rows());
     rows.extend(kernels::rows());

@@ -1,5 +1,6 @@
 //! Builds the kernels and tables of a schedule on a device, and queues its launches.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use num_complex::Complex64;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::plan::{self, Machine, Pass, Place, Port, Scratch, Step};
+use super::plan::{self, Job, Machine, Place, Scratch};
 use super::problem::{Precision, Problem, Task};
 use super::{Buffers, Norm, tables, wgsl};
 use crate::device::{Device, Kernel, Region};
@@ -36,10 +37,12 @@ struct Compiled {
 struct Launch {
     compiled: Arc<Compiled>,
     /// Each binding's name, memory and bytes.
-    bindings: Vec<(&'static str, Place, Range<u64>)>,
+    bindings: Vec<(Cow<'static, str>, Place, Range<u64>)>,
     grid: [u32; 2],
     /// The integers of the kernel's `Launch`.
     numbers: [u32; 9],
+    /// For a relay.
+    progress_bytes: Option<u64>,
 }
 
 impl Executable {
@@ -60,7 +63,7 @@ impl Executable {
             ..problem.clone()
         };
         gpu.cached((key, task, is_in_place), || {
-            let machine = Machine::new(gpu.limits(), problem.precision);
+            let machine = Machine::new(gpu.info(), problem.precision);
             Self::build(
                 gpu,
                 &machine,
@@ -70,16 +73,16 @@ impl Executable {
     }
 
     fn build(gpu: &Device, machine: &Machine, schedule: &plan::Schedule) -> Result<Self> {
-        let mut kernels: FxHashMap<Step, Arc<Compiled>> = FxHashMap::default();
+        let mut kernels: FxHashMap<Job, Arc<Compiled>> = FxHashMap::default();
         let (mut launches, mut chirps) = (Vec::new(), BTreeMap::new());
-        for step in &schedule.steps {
-            let key = step.kernel();
+        for job in &schedule.jobs {
+            let key = job.kernel();
             let compiled = match kernels.get(&key) {
                 Some(known) => Arc::clone(known),
                 None => Arc::new(compile(gpu, machine, &key)?),
             };
             kernels.insert(key, Arc::clone(&compiled));
-            let launch = Launch::new(gpu, machine.precision, step, compiled);
+            let launch = Launch::new(gpu, machine, job, compiled);
             for &(_, place, _) in &launch.bindings {
                 if !chirps.contains_key(&place)
                     && let Some(table) = chirp_table(gpu, machine.precision, place)?
@@ -138,6 +141,11 @@ impl Executable {
                 })?;
                 call = call.bind_region(name, &region.slice(bytes.start, bytes.end - bytes.start));
             }
+            if let Some(bytes) = launch.progress_bytes {
+                let progress = gpu.scratch(bytes)?;
+                progress.zero()?;
+                call = call.bind_region("progress", &progress);
+            }
             call.workgroups(launch.grid).launch()?;
         }
         Ok(())
@@ -145,92 +153,58 @@ impl Executable {
 }
 
 impl Launch {
-    fn new(gpu: &Device, precision: Precision, step: &Step, compiled: Arc<Compiled>) -> Self {
-        let pass = &step.pass;
-        let mut bindings = Vec::new();
-        let mut bind = |name, place, span: Range<usize>, is_real: bool| {
-            let size = precision.complex_bytes() as u64 / if is_real { 2 } else { 1 };
-            bindings.push((
-                name,
-                place,
-                span.start as u64 * size..span.end as u64 * size,
-            ));
+    fn new(gpu: &Device, machine: &Machine, job: &Job, compiled: Arc<Compiled>) -> Self {
+        // The other steps of a relay have the same offsets as the first: none.
+        let pass = &job.steps[0].pass;
+        let start = |place: Place| {
+            let spans = pass.spans().filter(|&(other, ..)| other == place);
+            spans.map(|(_, span, _)| span.start).min().unwrap_or(0)
         };
-        let (source, target) = (&pass.source, &pass.target);
-        bind(
-            "output",
-            target.operand.place,
-            data_span(pass, target),
-            target.is_real,
-        );
-        if source.operand.place != target.operand.place {
-            bind(
-                "input",
-                source.operand.place,
-                data_span(pass, source),
-                source.is_real,
-            );
-        }
-        if let Some(spectrum) = pass.spectrum() {
-            bind("spectrum", spectrum.place, pass.span(spectrum), false);
-        }
-        let [from, to] =
-            [("source_chirp", source), ("target_chirp", target)].map(|(name, port)| {
-                let chirp = pass.chirp_span(port);
-                let numbers = [
-                    port.operand.address.offset - data_span(pass, port).start,
-                    port.edge.as_ref().map_or(0, |edge| edge.position.offset),
-                    chirp.as_ref().map_or(0, |(_, span)| span.start),
-                ];
-                chirp
-                    .into_iter()
-                    .for_each(|(place, span)| bind(name, place, span, false));
-                numbers
-            });
-
+        let [from, to] = [&pass.source, &pass.target].map(|port| {
+            [
+                port.operand.address.offset - start(port.operand.place),
+                port.edge.as_ref().map_or(0, |edge| edge.position.offset),
+                pass.chirp_span(port).map_or(0, |(place, _)| start(place)),
+            ]
+        });
         // Two dimensions hold more workgroups than one, and need no second kernel.
-        let tiles = pass.lines().div_ceil(step.tile.lines);
-        let height = tiles.div_ceil(gpu.limits().workgroups[0].max(1) as usize);
-        let width = tiles.div_ceil(height);
+        let height = job
+            .workgroups()
+            .div_ceil(gpu.limits().workgroups[0].max(1) as usize);
+        let width = job.workgroups().div_ceil(height);
+        let count = job.relay.as_ref().map_or(pass.lines(), |relay| relay.slabs);
         let twist = pass.twist.as_ref().map_or(0, |twist| twist.line.offset);
         let numbers = [
-            pass.lines(),
-            width,
-            twist,
-            from[0],
-            from[1],
-            from[2],
-            to[0],
-            to[1],
-            to[2],
+            count, width, twist, from[0], from[1], from[2], to[0], to[1], to[2],
         ];
+        let counters = job
+            .relay
+            .as_ref()
+            .map(|relay| 1 + relay.parcels() * (job.steps.len() - 1));
         Self {
             compiled,
-            bindings,
+            bindings: job
+                .spans(machine)
+                .into_iter()
+                .map(|(place, bytes)| (place.name(), place, bytes))
+                .collect(),
             grid: [width as u32, height as u32],
             numbers: numbers.map(|number| number as u32),
+            progress_bytes: counters.map(|counters| 4 * counters as u64),
         }
     }
 }
 
-/// What is bound for `port`. In place, one binding serves both ports.
-fn data_span(pass: &Pass, port: &Port) -> Range<usize> {
-    let [from, to] = [&pass.source, &pass.target].map(|port| pass.port_span(port));
-    match pass.source.operand.place == pass.target.operand.place {
-        true => from.start.min(to.start)..from.end.max(to.end),
-        false => pass.port_span(port),
-    }
-}
-
-fn compile(gpu: &Device, machine: &Machine, step: &Step) -> Result<Compiled> {
-    let generated = wgsl::generate(machine, step);
-    let tile = &step.tile;
+fn compile(gpu: &Device, machine: &Machine, job: &Job) -> Result<Compiled> {
+    let generated = wgsl::generate(machine, job);
+    let tile = &job.steps[0].tile;
     let by_memory = machine.workgroup_points / (generated.workgroup_points + machine.points(1024));
     let by_registers = machine.workgroup_registers / (tile.threads * tile.registers);
     let resident = by_memory.min(by_registers).clamp(1, 16);
     let options = Options {
         skip_workgroup_zeroing: true,
         resident_workgroups: Some(resident as u32),
+        ordered_atomics: job.relay.is_some(),
         ..Options::default()
     };
     let kernel = gpu.builtin_kernel("fft", &generated.source, options)?;
@@ -289,5 +263,63 @@ fn chirp_table(gpu: &Device, precision: Precision, place: Place) -> Result<Optio
             Ok(Some(Region::clone(&*gpu.cached((place, precision), make)?)))
         }
         _ => Ok(None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Only a GPU with a large cache plans a relay, so this gives the CPU's executor a small one.
+    #[test]
+    fn a_relay_gives_the_results_of_separate_launches() {
+        let cpu = Device::builder().device("cpu".parse().unwrap());
+        let gpu = cpu.portable_ops(true).checked_ops(true).open().unwrap();
+        let apart = Machine {
+            workgroup_points: 128,
+            ..Machine::new(gpu.info(), Precision::Single)
+        };
+        let together = Machine {
+            relay_points: Some(4096),
+            ..apart.clone()
+        };
+        for (shape, batch) in [
+            (&[256][..], 21),
+            (&[131], 40),
+            (&[6, 10], 77),
+            (&[6 * 61], 15),
+        ] {
+            let problem =
+                Problem::new(shape, batch, None, Norm::default(), Precision::Single).unwrap();
+            let values: Vec<f32> = (0..2 * problem.len())
+                .map(|index| (index as f32).powi(2).sin())
+                .collect();
+            let input = gpu.upload(&values).unwrap();
+            for (task, is_in_place) in [
+                (Task::Forward, true),
+                (Task::Forward, false),
+                (Task::Convolve, true),
+                (Task::RealForward, false),
+                (Task::RealInverse, false),
+            ] {
+                let [(expected, launches), (found, fewer)] = [&apart, &together].map(|machine| {
+                    let schedule = plan::plan(machine, &problem, task, is_in_place).unwrap();
+                    let output = gpu.upload(&values).unwrap();
+                    let buffers = Buffers {
+                        input: (!is_in_place).then(|| input.region()),
+                        output: output.region(),
+                        spectrum: Some(input.region()),
+                    };
+                    let executable = Executable::build(&gpu, machine, &schedule).unwrap();
+                    executable.run(&gpu, &buffers, false, 1.0).unwrap();
+                    (output.download().unwrap(), schedule.jobs.len())
+                });
+                assert!(found == expected, "{task:?} of {problem}");
+                assert!(
+                    fewer < launches || task != Task::Forward,
+                    "{problem} has no relay"
+                );
+            }
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Fourier transforms, as `numpy.fft` defines them.
 
+mod description;
 mod execute;
 mod host;
 mod numbers;
@@ -13,7 +14,11 @@ use std::marker::PhantomData;
 
 use num_complex::Complex;
 
+pub use self::description::FftDescription;
 use self::execute::Executable;
+use self::plan::Machine;
+#[cfg(feature = "cli")]
+pub(crate) use self::problem::resolve_axes;
 use self::problem::{Precision, Problem, Task};
 use crate::device::{Buffer, Device, Region, blame_caller};
 use crate::error::{Error, Result};
@@ -133,7 +138,10 @@ impl<T: Real> FftBuilder<T> {
         self
     }
 
-    /// Plans a transform of complex arrays.
+    /// Plans a transform of complex arrays, and compiles its kernels for use in place.
+    ///
+    /// The kernels for other uses are compiled by the first call that needs them. The device keeps them
+    /// all, so planning the same transform again costs next to nothing.
     pub fn plan(self) -> Result<Fft<T>> {
         Ok(Fft {
             plan: self.prepare(Task::Forward)?,
@@ -168,6 +176,22 @@ impl<T: Real> FftBuilder<T> {
         if precision == Precision::Double && !self.device.info().has(Feature::F64) {
             return Err(Error::missing_feature("a transform in f64", Feature::F64));
         }
+        let bytes = match task {
+            Task::RealForward => problem.halved().len(),
+            _ => problem.len(),
+        } * precision.complex_bytes();
+        let limit = self.device.limits().buffer_bytes;
+        if bytes as u64 > limit {
+            return Err(Error::over_limit(
+                "the transform's buffer",
+                bytes as u64,
+                limit,
+                "bytes",
+            ));
+        }
+        if !self.device.runs_on_host() {
+            Executable::get(&self.device, &problem, task, task == Task::Forward)?;
+        }
         Ok(Plan {
             device: self.device,
             problem,
@@ -184,6 +208,16 @@ impl<T: Real> Fft<T> {
     /// Whether there is nothing to transform.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// How a transform in place runs, in either direction.
+    pub fn describe(&self) -> Result<FftDescription> {
+        self.plan.describe(Task::Forward)
+    }
+
+    /// How [`convolve`](Self::convolve) runs.
+    pub fn describe_convolution(&self) -> Result<FftDescription> {
+        self.plan.describe(Task::Convolve)
     }
 
     /// Queues the forward transform, with `exp(−2πijk/n)`, in place.
@@ -279,6 +313,16 @@ impl<T: Real> RealFft<T> {
         self.plan.problem.halved().shape[1..].to_vec()
     }
 
+    /// How the forward transform runs.
+    pub fn describe(&self) -> Result<FftDescription> {
+        self.plan.describe(Task::RealForward)
+    }
+
+    /// How the inverse transform runs.
+    pub fn describe_inverse(&self) -> Result<FftDescription> {
+        self.plan.describe(Task::RealInverse)
+    }
+
     /// Queues the forward transform, as `numpy.fft.rfftn`.
     #[track_caller]
     pub fn forward(&self, input: &Buffer<T>, output: &mut Buffer<Complex<T>>) -> Result<()> {
@@ -312,6 +356,21 @@ struct Buffers<'a> {
 }
 
 impl Plan {
+    fn describe(&self, task: Task) -> Result<FftDescription> {
+        let (gpu, problem) = (&self.device, &self.problem);
+        if gpu.runs_on_host() {
+            return Ok(FftDescription::on_host(problem, task));
+        }
+        let machine = Machine::new(gpu.info(), problem.precision);
+        let schedule = plan::plan(
+            &machine,
+            problem,
+            task,
+            matches!(task, Task::Forward | Task::Convolve),
+        )?;
+        Ok(FftDescription::of(&schedule, problem, task))
+    }
+
     fn accept<'a, E>(&self, name: &str, buffer: &'a Buffer<E>, len: usize) -> Result<&'a Region> {
         self.device.owns(buffer.region())?;
         if buffer.len() == len {

@@ -84,7 +84,10 @@ impl Problem {
         let problem = Self {
             shape: [&[batch], shape].concat(),
             axes: match axes {
-                Some(axes) => resolve(axes, dimensions)?,
+                Some(axes) => resolve_axes(axes, dimensions)?
+                    .iter()
+                    .map(|axis| axis + 1)
+                    .collect(),
                 None => (1..=dimensions).collect(),
             },
             norm,
@@ -143,8 +146,8 @@ impl Problem {
     }
 }
 
-/// The caller's axes as indices into a shape that starts with the batch.
-fn resolve(axes: &[isize], dimensions: usize) -> Result<Vec<usize>> {
+/// The caller's axes as indices into a shape of so many dimensions.
+pub(crate) fn resolve_axes(axes: &[isize], dimensions: usize) -> Result<Vec<usize>> {
     let mut resolved = Vec::new();
     for &axis in axes {
         let refuse = |problem: &str| {
@@ -158,7 +161,7 @@ fn resolve(axes: &[isize], dimensions: usize) -> Result<Vec<usize>> {
             Ok(index) => Some(index).filter(|&index| index < dimensions),
             Err(_) => dimensions.checked_add_signed(axis),
         };
-        let index = 1 + index.ok_or_else(|| refuse("is out of range"))?;
+        let index = index.ok_or_else(|| refuse("is out of range"))?;
         if resolved.contains(&index) {
             return Err(refuse("is given twice"));
         }

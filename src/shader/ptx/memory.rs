@@ -242,6 +242,19 @@ impl Printer<'_> {
             Some(result) => self.register(result),
             None => self.temporary(ty.width()),
         };
+        let is_ordered = self.program.options.ordered_atomics && space == "global";
+        let (order, release) = match op {
+            _ if !is_ordered => (order, ""),
+            Atomic::Load if self.independent_threads => ("acquire.gpu", ""),
+            Atomic::Update(..) if self.independent_threads && result.is_none() => {
+                (order, "release.gpu.")
+            }
+            _ => (order, ""),
+        };
+        let needs_fences = is_ordered && !self.independent_threads;
+        if needs_fences {
+            emit!(self, "membar.gl");
+        }
         match op {
             Atomic::Load => emit!(self, "ld.{order}.{space}.{bits} {to}, {address}"),
             Atomic::Store(value) => {
@@ -275,9 +288,15 @@ impl Printer<'_> {
                         self,
                         "atom.{space}.{name}.{suffix} {to}, {address}, {value}"
                     ),
-                    None => emit!(self, "red.{space}.{name}.{suffix} {address}, {value}"),
+                    None => emit!(
+                        self,
+                        "red.{release}{space}.{name}.{suffix} {address}, {value}"
+                    ),
                 }
             }
+        }
+        if needs_fences {
+            emit!(self, "membar.gl");
         }
     }
 }

@@ -1,11 +1,13 @@
 //! What the planner needs to know of a device.
 
 use super::super::problem::Precision;
-use crate::info::Limits;
+use crate::info::{Backend, DeviceInfo, Feature};
 
 const KIB: usize = 1 << 10;
 const MIB: u64 = 1 << 20;
 
+/// A smaller cache cannot hold the tiles that a GPU has in flight, let alone what they hand on.
+const LEAST_RELAY_CACHE_BYTES: u64 = 32 * MIB;
 /// A binding may have to start this much early on wgpu.
 const BINDING_SLACK: u64 = 256;
 
@@ -20,14 +22,21 @@ pub(in crate::ops::fft) struct Machine {
     /// The scratch that a batch is split to stay within.
     pub scratch_points: usize,
     pub compute_units: usize,
+    /// The size of the cache, where passes can run in relay.
+    pub relay_points: Option<usize>,
+    /// Whether `storageBarrier` costs no more than `workgroupBarrier`. On wgpu it waits for device memory.
+    pub has_cheap_storage_barrier: bool,
     /// The largest butterfly that a thread keeps in its registers.
     pub largest_radix: usize,
+    /// Above this, a radix has to save two stages. Through wgpu, more threads with fewer points are faster.
+    pub easy_radix: usize,
     /// A prime's butterfly may be larger, since the alternatives cost more.
     pub largest_prime: usize,
 }
 
 impl Machine {
-    pub fn new(limits: &Limits, precision: Precision) -> Self {
+    pub fn new(info: &DeviceInfo, precision: Precision) -> Self {
+        let limits = &info.limits;
         let points = |bytes: u64| {
             usize::try_from(bytes / precision.complex_bytes() as u64).unwrap_or(usize::MAX)
         };
@@ -35,9 +44,19 @@ impl Machine {
         let has_many_registers = limits.workgroup_bytes as usize >= 48 * KIB;
         let (largest_radix, largest_prime) = match (has_many_registers, precision) {
             (true, Precision::Single) => (36, 47),
-            (true, Precision::Double) => (18, 47),
+            (true, Precision::Double) => (25, 47),
             (false, _) => (16, 17),
         };
+        let is_ptx = matches!(info.id.backend(), Backend::Cuda | Backend::Cpu);
+        let easy_radix = match precision {
+            _ if is_ptx => largest_radix,
+            Precision::Single => 16,
+            Precision::Double => 12,
+        };
+        // Only PTX orders memory between workgroups. Three steps can have a dozen bindings.
+        let can_relay = info.id.backend() == Backend::Cuda
+            && info.has(Feature::ForwardProgress)
+            && limits.storage_buffers >= 16;
         let scratch_bytes =
             (limits.memory_bytes).map_or(256 * MIB, |all| (all / 64).clamp(64 * MIB, 1024 * MIB));
         let binding_bytes = (limits.binding_bytes.min(limits.buffer_bytes)).min(u32::MAX.into());
@@ -49,8 +68,14 @@ impl Machine {
             workgroup_registers: limits.workgroup_registers.unwrap_or(1 << 16) as usize,
             binding_points: points(binding_bytes),
             scratch_points: points(scratch_bytes.min(binding_bytes)),
+            relay_points: limits
+                .cache_bytes
+                .filter(|&bytes| can_relay && bytes >= LEAST_RELAY_CACHE_BYTES)
+                .map(points),
+            has_cheap_storage_barrier: is_ptx,
             compute_units: limits.compute_units.unwrap_or(32).max(1) as usize,
             largest_radix: largest_radix,
+            easy_radix: easy_radix,
             largest_prime: largest_prime,
         }
     }

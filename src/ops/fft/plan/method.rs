@@ -84,10 +84,14 @@ impl Method {
     }
 }
 
-/// The lengths that Bluestein's method may pad `len` to. The chirp is even, so its two ends can share a point.
+/// The lengths that Bluestein's method may pad `len` to: the shortest few, and the power of two. The
+/// chirp is even, so its two ends can share a point.
 pub(super) fn padded_lengths(len: usize) -> impl Iterator<Item = usize> {
+    const SHORTEST: usize = 12;
     let least = 2 * len - 2;
-    smooth_numbers(least..=least.next_power_of_two()).into_iter()
+    let mut lengths = smooth_numbers(least..=least.next_power_of_two());
+    lengths.drain(SHORTEST.min(lengths.len() - 1)..lengths.len() - 1);
+    lengths.into_iter()
 }
 
 fn stage_cost(radix: usize) -> f64 {
@@ -117,9 +121,17 @@ fn radices(machine: &Machine, points: usize) -> Option<Vec<usize>> {
     if primes.last() > Some(&machine.largest_prime) {
         return None;
     }
-    let mut allowed = divisors(points);
-    allowed.retain(|&radix| radix <= machine.largest_radix || is_prime(radix));
-    (1..=primes.len().max(1) as u32).find_map(|stages| split(points, stages, &allowed))
+    let up_to = |largest: usize| {
+        let mut allowed = divisors(points);
+        allowed.retain(|&radix| radix <= largest || is_prime(radix));
+        (1..=primes.len().max(1) as u32).find_map(|stages| split(points, stages, &allowed))
+    };
+    let fewest = up_to(machine.largest_radix)?;
+    if machine.easy_radix >= machine.largest_radix {
+        return Some(fewest);
+    }
+    let easy = up_to(machine.easy_radix).filter(|easy| easy.len() <= fewest.len() + 1);
+    easy.or(Some(fewest))
 }
 
 impl fmt::Display for Method {

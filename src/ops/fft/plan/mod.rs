@@ -7,7 +7,10 @@ mod fit;
 mod machine;
 mod method;
 mod pass;
+mod relay;
 mod split;
+#[cfg(test)]
+mod tests;
 mod tile;
 
 use std::collections::BTreeMap;
@@ -15,6 +18,7 @@ use std::collections::BTreeMap;
 pub(super) use self::machine::Machine;
 pub(super) use self::method::{Algorithm, Method};
 pub(super) use self::pass::{Action, Edge, Form, Operand, Pass, Place, Port, Scratch, Step, Twist};
+pub(super) use self::relay::{Job, Relay};
 use self::split::{Demand, Factors, Split};
 pub(super) use self::tile::Tile;
 use super::problem::{Problem, Task};
@@ -28,7 +32,7 @@ const LEAST_ROOM: usize = 64;
 /// The launches of one transform, in order.
 #[derive(Debug, Default)]
 pub(super) struct Schedule {
-    pub steps: Vec<Step>,
+    pub jobs: Vec<Job>,
 }
 
 struct Planner<'a> {
@@ -85,7 +89,7 @@ pub(super) fn plan(
     }
     axes.into_iter().try_for_each(|axis| planner.axis(axis))?;
     Ok(Schedule {
-        steps: planner.steps,
+        jobs: relay::join(machine, &planner.steps),
     })
 }
 
@@ -325,7 +329,7 @@ impl Schedule {
     /// The points of each piece of scratch.
     pub fn scratch(&self) -> BTreeMap<Scratch, usize> {
         let mut sizes = BTreeMap::new();
-        for Step { pass, .. } in &self.steps {
+        for Step { pass, .. } in self.jobs.iter().flat_map(|job| &job.steps) {
             if let Place::Scratch(scratch) = pass.target.operand.place {
                 let size = sizes.entry(scratch).or_insert(0);
                 *size = pass.port_span(&pass.target).end.max(*size);

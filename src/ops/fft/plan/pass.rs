@@ -3,6 +3,8 @@
 //! The lines of a pass form a box, and every index that it needs is linear in a line's coordinates and in
 //! the point's number. So rows, columns, the steps of a long transform and plain copies are all passes.
 
+use std::borrow::Cow;
+use std::fmt;
 use std::ops::Range;
 
 use super::tile::Tile;
@@ -110,6 +112,23 @@ pub(in crate::ops::fft) struct Pass {
 pub(in crate::ops::fft) struct Step {
     pub pass: Pass,
     pub tile: Tile,
+}
+
+impl Place {
+    /// The name of its binding.
+    pub fn name(self) -> Cow<'static, str> {
+        Cow::Borrowed(match self {
+            Self::Input => "input",
+            Self::Output => "output",
+            Self::Spectrum => "spectrum",
+            Self::Scratch(Scratch::Between) => "between",
+            Self::Scratch(Scratch::HalfSpectrum) => "half_spectrum",
+            Self::Scratch(Scratch::PackedLines) => "packed_lines",
+            Self::Scratch(Scratch::PackedSpectrum) => "packed_spectrum",
+            Self::Chirp(len) => return format!("chirp_{len}").into(),
+            Self::ChirpSpectrum { len, .. } => return format!("chirp_spectrum_{len}").into(),
+        })
+    }
 }
 
 impl Form {
@@ -244,6 +263,21 @@ impl Pass {
         Some((Place::Chirp(edge.chirp?), first..last + 1))
     }
 
+    /// Each place that the pass touches, with the elements, and whether they are real.
+    pub fn spans(&self) -> impl Iterator<Item = (Place, Range<usize>, bool)> {
+        let ports = [&self.source, &self.target];
+        let data = ports.map(|port| (port.operand.place, self.port_span(port), port.is_real));
+        let chirps = ports.into_iter().filter_map(|port| self.chirp_span(port));
+        let spectrum = self
+            .spectrum()
+            .map(|spectrum| (spectrum.place, self.span(spectrum)));
+        data.into_iter().chain(
+            chirps
+                .chain(spectrum)
+                .map(|(place, span)| (place, span, false)),
+        )
+    }
+
     /// Only the lines whose coordinate along `dim` is in `range`.
     pub fn part(&self, dim: usize, range: Range<usize>) -> Self {
         let mut part = self.clone();
@@ -289,18 +323,6 @@ impl Pass {
     }
 }
 
-impl Step {
-    /// The step without what its kernel is told at each launch: the offsets, and the number of lines.
-    pub fn kernel(&self) -> Self {
-        let mut kernel = self.clone();
-        (kernel.pass.forms_mut()).for_each(|form| form.offset = 0);
-        if let Some(slowest) = kernel.pass.counts.last_mut() {
-            *slowest = 1;
-        }
-        kernel
-    }
-}
-
 /// `0..count` in pieces of at most `most`, and at least one.
 pub(super) fn pieces(count: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     // Multiples of this start at addresses that every backend can bind.
@@ -313,4 +335,22 @@ pub(super) fn pieces(count: usize, most: usize) -> impl Iterator<Item = Range<us
     (0..count)
         .step_by(size)
         .map(move |start| start..count.min(start + size))
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { pass, tile } = self;
+        let action = match (&pass.action, pass.len) {
+            (Action::Convolve(_), 1) => return f.write_str("multiply"),
+            (_, 1) => return f.write_str("copy"),
+            (Action::Forward, _) => "transform",
+            (Action::Inverse, _) => "transform back",
+            (Action::Convolve(_), _) => "convolve",
+        };
+        write!(
+            f,
+            "{action} {} points ({}), {} lines to {} threads",
+            pass.len, tile.method, tile.lines, tile.threads
+        )
+    }
 }

@@ -11,8 +11,6 @@ use super::tile::{self, MODEST_TILE_BYTES};
 const INSTRUCTIONS_PER_TRIP: f64 = 125.0;
 /// The points that one compute unit moves in the time that it takes to start a kernel.
 const LAUNCH_POINTS: f64 = 2500.0;
-/// Bluestein's method tries only the shortest paddings, and the power of two.
-const PADDINGS: usize = 12;
 
 /// The lines along one axis.
 #[derive(Clone, Copy, Debug)]
@@ -57,9 +55,7 @@ pub(super) fn split(machine: &Machine, demand: Demand) -> Option<Split> {
     if let Some(choice) = Search::run(machine, demand) {
         return Some(Split::Passes(choice.factors));
     }
-    let paddings: Vec<usize> = padded_lengths(demand.len).collect();
-    let tried = paddings.iter().take(PADDINGS).chain(paddings.last());
-    let choices = tried.filter_map(|&padded| {
+    let choices = padded_lengths(demand.len).filter_map(|padded| {
         let convolution = Demand {
             len: padded,
             is_convolution: true,
@@ -157,8 +153,10 @@ impl<'a> Search<'a> {
             memory += 0.1;
         }
         let arithmetic = transforms * method.instructions() / len as f64 / INSTRUCTIONS_PER_TRIP;
-        // The two overlap, but not wholly. Of equal splits, the most even is best.
-        let busy = memory.max(arithmetic) + 0.15 * memory.min(arithmetic) + 1e-6 * len as f64;
+        // Of equal splits, the best is the most even, with the shorter length where the work is doubled.
+        let unevenness = 1e-6 * len as f64 * transforms.powi(2);
+        // The two overlap, but not wholly.
+        let busy = memory.max(arithmetic) + 0.15 * memory.min(arithmetic) + unevenness;
         // With few lines, the time is that of one tile on one compute unit.
         let units = machine.compute_units as f64;
         let one_tile = (0.3 + arithmetic) * (columns * len) as f64 * units / points;

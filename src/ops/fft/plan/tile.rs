@@ -72,7 +72,10 @@ impl Tile {
         });
 
         let words = machine.precision.complex_bytes() / 4;
-        let registers = (method.largest_radix() * words * 5 / 4 + 24).min(255);
+        // A convolution holds twiddles and a spectrum beside its points.
+        let convolves = pass.spectrum().is_some() || method.algorithm != Algorithm::Direct;
+        let other_registers = if convolves { 20 * words } else { 24 };
+        let registers = (method.largest_radix() * words * 5 / 4 + other_registers).min(255);
         let most = (machine.workgroup_registers / registers).min(machine.workgroup_threads);
         Self {
             threads: threads(&method, lines, most),

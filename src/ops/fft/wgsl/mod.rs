@@ -7,8 +7,11 @@
 mod butterfly;
 mod layout;
 mod ports;
+mod relay;
 mod stages;
 mod writer;
+
+use std::collections::BTreeMap;
 
 use num_complex::Complex64;
 use rustc_hash::FxHashMap;
@@ -16,7 +19,7 @@ use rustc_hash::FxHashMap;
 use self::layout::Layout;
 use self::stages::Visit;
 use self::writer::Writer;
-use super::plan::{Machine, Pass, Step, Tile};
+use super::plan::{Job, Machine, Pass, Place, Step, Tile};
 use super::problem::Precision;
 
 /// What each launch tells its kernel. `execute::Launch` fills it in.
@@ -26,7 +29,8 @@ struct Launch {
   scale: Complex,
   // -1 conjugates the input.
   direction: Real,
-  lines: u32,
+  // The lines, or in a relay the slabs.
+  count: u32,
   grid_width: u32,
   twist_line: u32,
   source_address: u32,
@@ -38,6 +42,7 @@ struct Launch {
 }";
 
 /// A kernel, and the constants that it reads.
+#[derive(Default)]
 pub(super) struct Generated {
     pub source: String,
     /// For the binding `table`, if it is not empty.
@@ -47,67 +52,141 @@ pub(super) struct Generated {
     pub workgroup_points: usize,
 }
 
+/// Writes one step.
 struct Generator<'a> {
     pass: &'a Pass,
     tile: &'a Tile,
     layout: Layout,
-    out: Writer,
-    table: Vec<Complex64>,
-    /// Where each part of `table` starts.
+    out: &'a mut Writer,
+    table: &'a mut Vec<Complex64>,
+    slots: &'a mut Vec<u32>,
+    /// Where each of this step's parts of `table` and `slots` starts.
     parts: FxHashMap<(&'static str, usize), usize>,
-    slots: Vec<u32>,
 }
 
-pub(super) fn generate(machine: &Machine, step: &Step) -> Generated {
-    let Step { pass, tile } = step;
-    let visits = stages::visits(step);
-    let accesses: Vec<(usize, usize)> = visits.iter().filter_map(Visit::access).collect();
-    let mut generator = Generator {
-        pass,
-        tile,
-        layout: Layout::new(machine, tile, &accesses),
-        out: Writer::new(machine.precision),
-        table: Vec::new(),
-        parts: FxHashMap::default(),
-        slots: Vec::new(),
-    };
-    for (index, visit) in visits.iter().enumerate() {
-        if index > 0 {
-            generator.out.line("workgroupBarrier();");
+pub(super) fn generate(machine: &Machine, job: &Job) -> Generated {
+    let (mut kernel, mut out) = (Generated::default(), Writer::new(machine.precision));
+    out.line("let workgroup = group.y * launch.grid_width + group.x;");
+    match &job.relay {
+        Some(relay) => relay::write(&mut out, job, relay, |out, step| {
+            kernel.step(machine, out, step)
+        }),
+        None => {
+            out.line(format_args!(
+                "let first_line = {};",
+                times("workgroup", job.steps[0].tile.lines)
+            ));
+            out.line("let end_line = launch.count;");
+            kernel.step(machine, &mut out, &job.steps[0]);
         }
-        generator.visit(visit);
     }
-    let workgroup_points = if visits.len() > 1 {
-        generator.layout.points
-    } else {
-        0
-    };
-    let header = generator.header(machine.precision, workgroup_points);
-    Generated {
-        source: format!("{header}{}}}\n", generator.out.finish()),
-        table: generator.table,
-        slots: generator.slots,
-        workgroup_points,
+    kernel.source = format!(
+        "{}\n{}}}\n",
+        kernel.header(machine.precision, job).join("\n"),
+        out.finish()
+    );
+    kernel
+}
+
+impl Generated {
+    /// Transforms a tile from `first_line` on, and no line from `end_line` on.
+    fn step(&mut self, machine: &Machine, out: &mut Writer, step: &Step) {
+        let visits = stages::visits(step);
+        let accesses: Vec<(usize, usize)> = visits.iter().filter_map(Visit::access).collect();
+        let mut generator = Generator {
+            pass: &step.pass,
+            tile: &step.tile,
+            layout: Layout::new(machine, &step.tile, &accesses),
+            out,
+            table: &mut self.table,
+            slots: &mut self.slots,
+            parts: FxHashMap::default(),
+        };
+        let is_in_place = step.pass.source.operand.place == step.pass.target.operand.place;
+        for (index, visit) in visits.iter().enumerate() {
+            // A load is over once its value is in workgroup memory, so no store can overtake it. The
+            // sanitiser cannot know that.
+            if index == 1 && is_in_place && machine.has_cheap_storage_barrier {
+                generator.out.line("storageBarrier();");
+            }
+            if index > 0 {
+                generator.out.line("workgroupBarrier();");
+                self.workgroup_points = self.workgroup_points.max(generator.layout.points);
+            }
+            generator.visit(visit);
+        }
+    }
+
+    /// The lines before the body of `main`.
+    fn header(&self, precision: Precision, job: &Job) -> Vec<String> {
+        let mut lines: Vec<String> = job.steps.iter().map(|step| format!("// {step}")).collect();
+        lines.extend((precision == Precision::Double).then(|| "enable wgpu_f64;".to_owned()));
+        lines.push(format!(
+            "alias Real = {};\nalias Complex = vec2<Real>;\n{LAUNCH}",
+            precision.name()
+        ));
+
+        let spans = job.steps.iter().flat_map(|step| step.pass.spans());
+        let places: BTreeMap<Place, bool> =
+            spans.map(|(place, _, is_real)| (place, is_real)).collect();
+        let mut variables = vec!["var<uniform> launch: Launch".to_owned()];
+        variables.extend(places.into_iter().map(|(place, is_real)| {
+            let writer = job
+                .steps
+                .iter()
+                .position(|step| step.pass.target.operand.place == place);
+            let declaration = match writer {
+                None => "var<storage, read>",
+                Some(step) if step + 1 == job.steps.len() => "var<storage, read_write>",
+                Some(_) => "@coherent var<storage, read_write>",
+            };
+            format!(
+                "{declaration} {}: array<{}>",
+                place.name(),
+                if is_real { "Real" } else { "Complex" }
+            )
+        }));
+        let constants = [
+            (
+                !self.table.is_empty(),
+                "var<storage, read> table: array<Complex>",
+            ),
+            (
+                !self.slots.is_empty(),
+                "var<storage, read> slots: array<u32>",
+            ),
+            (
+                job.relay.is_some(),
+                "var<storage, read_write> progress: array<atomic<u32>>",
+            ),
+        ];
+        variables.extend(constants.iter().filter(|it| it.0).map(|it| it.1.to_owned()));
+        let numbered = variables.iter().enumerate();
+        lines.extend(
+            numbered.map(|(number, variable)| format!("@group(0) @binding({number}) {variable};")),
+        );
+
+        if self.workgroup_points > 0 {
+            lines.push(format!(
+                "var<workgroup> tile: array<Complex, {}>;",
+                self.workgroup_points
+            ));
+        }
+        lines.extend(
+            job.relay
+                .iter()
+                .map(|_| "var<workgroup> drawn: u32;".to_owned()),
+        );
+        lines.push(format!(
+            "@compute @workgroup_size({})\n\
+             fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {{",
+            job.steps[0].tile.threads
+        ));
+        lines
     }
 }
 
 impl Generator<'_> {
-    fn is_in_place(&self) -> bool {
-        self.pass.source.operand.place == self.pass.target.operand.place
-    }
-
-    fn source_name(&self) -> &'static str {
-        if self.is_in_place() {
-            "output"
-        } else {
-            "input"
-        }
-    }
-
-    fn target_name(&self) -> &'static str {
-        "output"
-    }
-
     /// Where the part of the table with this name and number starts. `make` gives it the first time.
     fn table(
         &mut self,
@@ -123,61 +202,6 @@ impl Generator<'_> {
             self.table.extend(make());
             start
         })
-    }
-
-    fn header(&self, precision: Precision, workgroup_points: usize) -> String {
-        let (pass, tile) = (self.pass, self.tile);
-        let element = |is_real| if is_real { "Real" } else { "Complex" };
-        let has_chirp = |port| pass.chirp_span(port).is_some();
-        let bindings = [
-            (true, "output", element(pass.target.is_real)),
-            (!self.is_in_place(), "input", element(pass.source.is_real)),
-            (pass.spectrum().is_some(), "spectrum", "Complex"),
-            (has_chirp(&pass.source), "source_chirp", "Complex"),
-            (has_chirp(&pass.target), "target_chirp", "Complex"),
-            (!self.table.is_empty(), "table", "Complex"),
-            (!self.slots.is_empty(), "slots", "u32"),
-        ];
-
-        let mut text = String::new();
-        let mut line = |line: std::fmt::Arguments<'_>| text += &format!("{line}\n");
-        line(format_args!(
-            "// Lines of {} points, {} at a time: {}.",
-            pass.len, tile.lines, tile.method
-        ));
-        if precision == Precision::Double {
-            line(format_args!("enable wgpu_f64;"));
-        }
-        line(format_args!(
-            "alias Real = {};\nalias Complex = vec2<Real>;\n{LAUNCH}",
-            precision.name()
-        ));
-        line(format_args!(
-            "@group(0) @binding(0) var<uniform> launch: Launch;"
-        ));
-        for (number, (_, name, element)) in (1..).zip(bindings.iter().filter(|binding| binding.0)) {
-            let access = if *name == "output" {
-                "read_write"
-            } else {
-                "read"
-            };
-            line(format_args!(
-                "@group(0) @binding({number}) var<storage, {access}> {name}: array<{element}>;"
-            ));
-        }
-        if workgroup_points > 0 {
-            line(format_args!(
-                "var<workgroup> tile: array<Complex, {workgroup_points}>;"
-            ));
-        }
-        line(format_args!(
-            "@compute @workgroup_size({})\n\
-             fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {{\n  \
-             let first_line = {};",
-            tile.threads,
-            times("(group.y * launch.grid_width + group.x)", tile.lines),
-        ));
-        text
     }
 }
 

@@ -1,6 +1,6 @@
 //! The code that moves points between device memory and registers.
 
-use super::super::plan::{Action, Edge, Form, Port, Twist};
+use super::super::plan::{Action, Edge, Form, Place, Port, Twist};
 use super::super::tables::root;
 use super::writer::{Scalar, Value};
 use super::{Generator, plus, times};
@@ -37,22 +37,6 @@ impl Holds {
             (Self::Never, _) | (_, Self::Never) => Self::Never,
             (Self::Always, other) | (other, Self::Always) => other,
             (Self::If(a), Self::If(b)) => Self::If(format!("({a}) & ({b})")),
-        }
-    }
-
-    /// `index` where it holds, and else 0, which is always in bounds.
-    pub fn guard(&self, index: String) -> String {
-        match self {
-            Self::If(condition) => format!("select(0u, {index}, {condition})"),
-            Self::Always | Self::Never => index,
-        }
-    }
-
-    /// `value` where it holds, and else zero.
-    pub fn mask(&self, value: String, zero: &str) -> String {
-        match self {
-            Self::If(condition) => format!("select({zero}, {value}, {condition})"),
-            Self::Always | Self::Never => value,
         }
     }
 }
@@ -125,6 +109,29 @@ impl Generator<'_> {
         (position, in_pass.and(in_line))
     }
 
+    /// A name for `element`, which is of the type `ty`, where it is there, and else for zero.
+    pub(super) fn read_if(&mut self, is_there: &Holds, element: &str, ty: &str) -> String {
+        let Holds::If(condition) = is_there else {
+            return self.out.bind("z", element);
+        };
+        let name = self.out.new_name("z");
+        self.out.line(format_args!(
+            "var {name} = {ty}(); if {condition} {{ {name} = {element}; }}"
+        ));
+        name
+    }
+
+    /// Runs `statement` where `holds` says so.
+    pub(super) fn do_if(&mut self, holds: &Holds, statement: &str) {
+        match holds {
+            Holds::Never => {}
+            Holds::Always => self.out.line(statement),
+            Holds::If(condition) => self
+                .out
+                .line(format_args!("if {condition} {{ {statement} }}")),
+        }
+    }
+
     fn chirp(
         &mut self,
         edge: &Option<Edge>,
@@ -132,9 +139,13 @@ impl Generator<'_> {
         position: &str,
         holds: &Holds,
     ) -> Option<Value> {
-        edge.as_ref()?.chirp?;
-        let index = holds.guard(format!("{position} - launch.{side}_chirp"));
-        Some(self.out.load(format_args!("{side}_chirp[{index}]")))
+        let table = Place::Chirp(edge.as_ref()?.chirp?).name();
+        let name = self.read_if(
+            holds,
+            &format!("{table}[{position} - launch.{side}_chirp]"),
+            "Complex",
+        );
+        Some(self.out.complex(&name))
     }
 
     pub(super) fn read(&mut self, points: &Points) -> Vec<Value> {
@@ -174,16 +185,19 @@ impl Generator<'_> {
             );
             past
         });
-        let element = format!("{}[{}]", self.source_name(), holds.guard(address));
+        let element = format!("{}[{address}]", port.operand.place.name());
         let mut value = match port.is_real {
             true => {
-                let name = self.out.bind("x", holds.mask(element, "Real()"));
+                let name = self.read_if(&holds, &element, "Real");
                 Value {
                     re: self.out.scalar(name),
                     im: Scalar::ZERO,
                 }
             }
-            false => self.out.load(holds.mask(element, "Complex()")),
+            false => {
+                let name = self.read_if(&holds, &element, "Complex");
+                self.out.complex(&name)
+            }
         };
         if let Some(past) = past {
             let im = self.out.print_scalar(value.im);
@@ -239,11 +253,8 @@ impl Generator<'_> {
                 &start.address,
                 index * points.step * port.operand.address.point,
             );
-            let store = format!("{}[{address}] = {value};", self.target_name());
-            match holds {
-                Holds::If(condition) => self.out.line(format_args!("if {condition} {{ {store} }}")),
-                _ => self.out.line(store),
-            }
+            let store = format!("{}[{address}] = {value};", port.operand.place.name());
+            self.do_if(&holds, &store);
         }
     }
 

@@ -162,8 +162,7 @@ impl Generator<'_> {
             step,
             count,
         };
-        self.out
-            .open(format_args!("if {} < launch.lines", points.line));
+        self.out.open(format_args!("if {} < end_line", points.line));
         body(self, &points, &times(&in_tile, self.layout.line_stride));
         self.out.close();
         self.out.close();
@@ -226,10 +225,10 @@ impl Generator<'_> {
             Operation::Write => self.write(points, std::mem::take(&mut values)),
             Operation::Down => {
                 self.twiddle(stage, points, &mut values);
-                return butterfly(&mut self.out, &values);
+                return butterfly(self.out, &values);
             }
             Operation::Up => {
-                values = butterfly(&mut self.out, &values);
+                values = butterfly(self.out, &values);
                 self.twiddle(stage, points, &mut values);
             }
             Operation::Conjugate => values.iter_mut().for_each(|value| *value = value.conj()),
@@ -284,10 +283,13 @@ impl Generator<'_> {
                 *value = Value::ZERO;
                 continue;
             }
-            let index = holds.guard(plus(&start, index * points.step * spectrum.address.point));
-            let factor = self
-                .out
-                .load(holds.mask(format!("spectrum[{index}]"), "Complex()"));
+            let index = plus(&start, index * points.step * spectrum.address.point);
+            let factor = self.read_if(
+                &holds,
+                &format!("{}[{index}]", spectrum.place.name()),
+                "Complex",
+            );
+            let factor = self.out.complex(&factor);
             *value = self.out.multiply(*value, factor);
         }
     }
@@ -337,19 +339,20 @@ impl Generator<'_> {
             .min(len);
         let count = len.div_ceil(step);
         // Points past the end have a slot, to need no guard for it, but do not use it.
-        self.slots = vec![0; step * count];
-        self.slots[0] = self.layout.spare as u32;
+        let start = *self.parts.entry(("slots", 0)).or_insert(self.slots.len());
+        self.slots.resize(start + step * count, 0);
+        self.slots[start] = self.layout.spare as u32;
         for (place, point) in generator_powers(len).into_iter().enumerate() {
-            self.slots[point] = self.layout.slot(&tile.method.radices, place) as u32;
+            self.slots[start + point] = self.layout.slot(&tile.method.radices, place) as u32;
         }
         self.each_item(run, step, count, |this, points, line_start| {
-            let start = this.out.bind("slot", line_start);
+            let line = this.out.bind("slot", line_start);
             let elements = (0..count).map(|index| {
                 let slot = this.out.bind(
                     "slot",
-                    format_args!("slots[{}]", plus(&points.first, index * step)),
+                    format_args!("slots[{}]", plus(&points.first, start + index * step)),
                 );
-                format!("tile[{start} + {slot}]")
+                format!("tile[{line} + {slot}]")
             });
             let elements = elements.collect();
             body(this, points, elements);
@@ -361,12 +364,7 @@ impl Generator<'_> {
             let values = this.read(points);
             for (index, (element, value)) in elements.into_iter().zip(values).enumerate() {
                 let store = format!("{element} = {};", this.out.print(value));
-                match points.is_below(index, this.pass.len) {
-                    Holds::If(condition) => {
-                        this.out.line(format_args!("if {condition} {{ {store} }}"))
-                    }
-                    _ => this.out.line(store),
-                }
+                this.do_if(&points.is_below(index, this.pass.len), &store);
             }
         });
     }

@@ -118,10 +118,14 @@ impl Writer {
         self.line("}");
     }
 
+    pub fn new_name(&mut self, stem: &str) -> String {
+        self.names += 1;
+        format!("{stem}{}", self.names)
+    }
+
     /// Declares a new name for `expression`, here.
     pub fn bind(&mut self, stem: &str, expression: impl Display) -> String {
-        self.names += 1;
-        let name = format!("{stem}{}", self.names);
+        let name = self.new_name(stem);
         self.line(format_args!("let {name} = {expression};"));
         name
     }

@@ -1,0 +1,211 @@
+use proptest::prelude::*;
+
+use super::super::problem::Precision::{self, Double, Single};
+use super::super::{FftDescription, Norm, numbers};
+use super::*;
+use crate::device::Device;
+use crate::info::{DeviceInfo, Profile};
+
+const TASKS: [Task; 4] = [
+    Task::Forward,
+    Task::Convolve,
+    Task::RealForward,
+    Task::RealInverse,
+];
+
+fn h100() -> DeviceInfo {
+    let mut info = Device::open("cpu").unwrap().info().clone();
+    info.id = "cuda".parse().unwrap();
+    info.limits.buffer_bytes = 80 << 30;
+    info.limits.binding_bytes = (4 << 30) - 4;
+    info.limits.memory_bytes = Some(80 << 30);
+    info.limits.compute_units = Some(132);
+    info.limits.cache_bytes = Some(50 << 20);
+    info
+}
+
+fn devices() -> Vec<DeviceInfo> {
+    let like = Profile::NAMES
+        .iter()
+        .map(|name| Profile::load(name).unwrap().impose(&h100()));
+    like.chain([h100()]).collect()
+}
+
+fn problem(shape: &[usize], batch: usize, precision: Precision) -> Problem {
+    Problem::new(shape, batch, None, Norm::default(), precision).unwrap()
+}
+
+/// Plans, and holds every launch to the device's limits and to the buffers.
+fn checked(info: &DeviceInfo, problem: &Problem, task: Task, is_in_place: bool) -> Schedule {
+    let (machine, limits) = (Machine::new(info, problem.precision), &info.limits);
+    let schedule = plan(&machine, problem, task, is_in_place).unwrap();
+    let size = problem.precision.complex_bytes();
+    let (real, half) = (problem.len() * size / 2, problem.halved().len() * size);
+    let (input, output) = match task {
+        Task::RealForward => (real, half),
+        Task::RealInverse => (half, real),
+        _ => (2 * real, 2 * real),
+    };
+    let mut last_written = 0;
+    for job in &schedule.jobs {
+        for (place, span) in job.spans(&machine) {
+            assert!(
+                span.end - span.start < limits.binding_bytes,
+                "{problem}: {job:?}"
+            );
+            let bytes = match place {
+                Place::Input if !is_in_place => input,
+                Place::Output => output,
+                Place::Spectrum => problem.array_len() * size,
+                Place::Chirp(len) | Place::ChirpSpectrum { padded: len, .. } => len * size,
+                Place::Scratch(_) => usize::MAX,
+                Place::Input => 0,
+            };
+            assert!(span.end <= bytes as u64, "{problem}: {job:?}");
+            if place == Place::Output {
+                last_written = last_written.max(span.end);
+            }
+        }
+        for Step { pass, tile } in &job.steps {
+            let points = tile.method.points();
+            let suits = match tile.method.algorithm {
+                Algorithm::Direct => points == pass.len,
+                Algorithm::Rader => {
+                    points + 1 == pass.len && pass.twist.is_none() && pass.spectrum().is_none()
+                }
+                Algorithm::Bluestein => points + 2 >= 2 * pass.len,
+            };
+            let has_room =
+                tile.lines * tile.method.room() * size <= limits.workgroup_bytes as usize;
+            assert!(
+                suits && (has_room || tile.method.radices.len() == 1),
+                "{problem}: {job:?}"
+            );
+            assert!((1..=limits.workgroup_threads as usize).contains(&tile.threads));
+            assert!(tile.threads * tile.registers <= machine.workgroup_registers);
+            assert!(
+                tile.lines.is_multiple_of(tile.source_run)
+                    && tile.lines.is_multiple_of(tile.target_run)
+            );
+            assert_ne!(pass.target.operand.place, Place::Input);
+        }
+    }
+    assert_eq!(last_written, output as u64, "{problem}");
+    schedule
+}
+
+#[test]
+fn every_length_to_5000_under_every_profile() {
+    let mut machines = Vec::new();
+    for info in devices() {
+        for precision in [Single, Double] {
+            // Several profiles look the same to the planner at these sizes.
+            let machine = Machine::new(&info, precision);
+            let manner = (
+                precision,
+                machine.workgroup_points,
+                machine.workgroup_threads,
+                machine.workgroup_registers,
+            );
+            if machines.contains(&manner) {
+                continue;
+            }
+            machines.push(manner);
+            for len in 1..=5000 {
+                let schedule = checked(&info, &problem(&[len], 3, precision), Task::Forward, true);
+                if numbers::prime_factors(len).iter().all(|&prime| prime <= 13) {
+                    assert!(schedule.scratch().values().sum::<usize>() <= 3 * len);
+                    let lens = schedule
+                        .jobs
+                        .iter()
+                        .flat_map(|job| &job.steps)
+                        .map(|step| step.pass.len);
+                    assert_eq!(lens.product::<usize>(), len);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn lines_and_batches_over_a_binding_under_every_profile() {
+    for info in devices() {
+        for (len, batch) in [
+            (1 << 27, 1),
+            (134_217_689, 1),
+            (3usize.pow(16), 2),
+            (1000, 300_000),
+        ] {
+            for task in TASKS {
+                checked(&info, &problem(&[len], batch, Double), task, false);
+            }
+        }
+    }
+}
+
+#[test]
+fn scratch_is_bounded_by_splitting_the_batch() {
+    let schedule = checked(
+        &h100(),
+        &problem(&[65_537], 50_000, Single),
+        Task::Forward,
+        true,
+    );
+    assert!(schedule.scratch().values().sum::<usize>() <= 1 << 27);
+    let schedule = checked(
+        &h100(),
+        &problem(&[1 << 24], 4, Single),
+        Task::Forward,
+        false,
+    );
+    assert!(
+        schedule.scratch().is_empty(),
+        "out of place, the output serves as scratch"
+    );
+}
+
+#[test]
+fn an_h100_goes_to_memory_no_more_often_than_it_must() {
+    let trips = |shape: &[usize], task| {
+        let problem = problem(shape, (1 << 26) / shape.iter().product::<usize>(), Single);
+        FftDescription::of(&checked(&h100(), &problem, task, false), &problem, task).trips
+    };
+    for len in [256, 1000, 1009, 3125, 16_384] {
+        assert_eq!(
+            (trips(&[len], Task::Forward), trips(&[len], Task::Convolve)),
+            (1.0, 1.0),
+            "{len}"
+        );
+    }
+    for shape in [&[1 << 16][..], &[1 << 20], &[65_537], &[256, 256]] {
+        assert_eq!(
+            trips(shape, Task::Forward),
+            1.0,
+            "{shape:?} goes through the cache"
+        );
+    }
+    for shape in [&[256, 256, 256][..], &[154_900], &[1 << 24], &[4096, 4096]] {
+        assert!(trips(shape, Task::Forward) <= 2.0, "{shape:?}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(300)
+    })]
+
+    #[test]
+    fn any_shape_fits_any_limits(
+        shape in prop::collection::vec(1usize..150, 1..3),
+        batch in 1usize..5,
+        workgroup_bytes in 1024u32..5000,
+        binding_bytes in 4096u64..40_000,
+        task in prop::sample::select(&TASKS[..]),
+    ) {
+        let mut info = h100();
+        (info.limits.workgroup_bytes, info.limits.binding_bytes) = (workgroup_bytes, binding_bytes);
+        checked(&info, &problem(&shape, batch, Double), task, false);
+    }
+}
