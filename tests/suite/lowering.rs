@@ -1,8 +1,8 @@
 //! What the compiler for CUDA and the CPU rewrites for speed still means the same.
 
-use isogpu::{Backend, Device};
+use isogpu::{Backend, Device, Feature};
 
-use crate::builtins::kernel::{run, scrambled};
+use crate::builtins::kernel::{each_device_that_has, run, scrambled};
 use crate::common::skip;
 use crate::ptx::each_device_and_ptxas;
 
@@ -250,5 +250,84 @@ fn workgroup_memory_may_pass_48_kib() {
     each_device_and_ptxas(|gpu| match gpu.limits().workgroup_bytes {
         64_000.. => assert!(run(gpu, source, 1000, &vec![0; 100_000]) == expected),
         _ => skip(format_args!("{} has less workgroup memory", gpu.info().id)),
+    });
+}
+
+/// Far tighter than WGSL asks, which for a large angle is nothing at all.
+#[test]
+fn strict_maths_is_within_4_ulp_for_every_size_of_argument() {
+    type Exact = fn(f64) -> f64;
+    let functions: [(&str, Exact); 16] = [
+        ("sin", f64::sin),
+        ("cos", f64::cos),
+        ("tan", f64::tan),
+        ("asin", f64::asin),
+        ("acos", f64::acos),
+        ("atan", f64::atan),
+        ("sinh", f64::sinh),
+        ("cosh", f64::cosh),
+        ("tanh", f64::tanh),
+        ("asinh", f64::asinh),
+        ("acosh", f64::acosh),
+        ("atanh", libm::atanh),
+        ("exp", f64::exp),
+        ("exp2", f64::exp2),
+        ("log", f64::ln),
+        ("log2", f64::log2),
+    ];
+    let any_size = scrambled(6000)
+        .into_iter()
+        .map(|it| f32::from_bits(it << 1));
+    let moderate = (-3000..3000).map(|it| it as f32 / 1000.0);
+    let right_angles = (1..50_000)
+        .step_by(37)
+        .map(|it| it as f32 * std::f32::consts::FRAC_PI_2);
+    let nearest_to_a_right_angle = 16_367_173.0 * 2f32.powi(72);
+    let edges = [
+        nearest_to_a_right_angle,
+        88.7,
+        89.4,
+        -103.0,
+        -0.0,
+        f32::MAX,
+        f32::INFINITY,
+    ];
+    let inputs: Vec<_> = any_size
+        .chain(moderate)
+        .chain(right_angles)
+        .chain(edges)
+        .collect();
+
+    let calls = functions.map(|(name, _)| format!("{name}(x)")).join(", ");
+    let source = format!(
+        "@group(0) @binding(0) var<storage, read> inputs: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> results: array<array<f32, 16>>;
+        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) {{
+            if id.x < arrayLength(&inputs) {{ let x = inputs[id.x]; results[id.x] = array({calls}); }}
+        }}"
+    );
+    each_device_that_has(&[Feature::StrictFloat], |gpu| {
+        let kernel = gpu
+            .kernel_builder(&source)
+            .strict_float(true)
+            .build()
+            .unwrap();
+        let given = gpu.upload(&inputs).unwrap();
+        let mut results = gpu.alloc::<[f32; 16]>(inputs.len()).unwrap();
+        let call = kernel
+            .call()
+            .bind("inputs", &given)
+            .bind_mut("results", &mut results);
+        call.threads(inputs.len() as u32).launch().unwrap();
+        for (&x, row) in inputs.iter().zip(results.download().unwrap()) {
+            for ((name, exact), found) in functions.into_iter().zip(row) {
+                let nearest = exact(x.into()) as f32;
+                let is_near = found.to_bits().abs_diff(nearest.to_bits()) <= 4;
+                assert!(
+                    is_near || (found.is_nan() && nearest.is_nan()),
+                    "{name}({x:e}) gives {found:e}, not {nearest:e}"
+                );
+            }
+        }
     });
 }

@@ -1,6 +1,7 @@
 //! WGSL's numeric built-ins, in terms of the IR's few operations.
 
 use std::f64::consts::PI;
+use std::sync::LazyLock;
 
 use naga::{MathFunction, Scalar, TypeInner};
 
@@ -10,6 +11,8 @@ use super::operators::dot;
 use super::{Lowerer, bits, unexpected};
 use crate::error::Result;
 use crate::shader::ir::{Fusion, Type, Unary};
+
+static LONG_ANGLE_TABLE: LazyLock<Vec<u8>> = LazyLock::new(elementary::long_angle_table);
 
 type Numbers<'a> = Vec<Number<'a>>;
 
@@ -59,7 +62,7 @@ impl<'a> Lowerer<'a> {
             return None;
         }
         let mut circular = |function: fn(&Angle<'a>) -> Number<'a>| {
-            let table = self.table(elementary::TWO_OVER_PI.map(u32::to_le_bytes).concat());
+            let table = self.table(LONG_ANGLE_TABLE.clone());
             call.map(|x| function(&Angle::new(x, &table)))
         };
         Some(match function {

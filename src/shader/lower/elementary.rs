@@ -14,7 +14,7 @@ use super::types::Leaf;
 use crate::shader::ir::{Type, Unary};
 
 /// A zero, and then the binary digits of 2/π.
-pub(super) const TWO_OVER_PI: [u32; 8] = [
+const TWO_OVER_PI: [u32; 8] = [
     0,
     0xa2f9_836e,
     0x4e44_1529,
@@ -30,6 +30,8 @@ const MAX_SHORT_ANGLE: f64 = 65536.0;
 const FRAC_PI_2_TAIL: f64 = 6.123_233_995_736_766e-17;
 /// Adding this rounds to an integer, which the sum's low bits then hold.
 const ROUNDER: f64 = (3 << 22) as f64;
+/// The same for an `f64`.
+const LONG_ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// The nearest `f32`, and the rest.
 fn head_and_tail(value: f64) -> (f64, f64) {
@@ -76,7 +78,7 @@ pub(super) struct Angle<'a> {
 }
 
 impl<'a> Angle<'a> {
-    /// `table` holds [`TWO_OVER_PI`].
+    /// `table` holds [`long_angle_table`].
     pub fn new(x: Number<'a>, table: &Address) -> Self {
         let code = x.code;
         let (first, rest) = head_and_tail(FRAC_PI_2);
@@ -121,28 +123,34 @@ impl<'a> Angle<'a> {
     }
 }
 
-/// Payne and Hanek's reduction: only 96 digits of 2/π bear on the quadrant and the rest.
-fn reduce_long<'a>(x: Number<'a>, table: &Address) -> (Number<'a>, Number<'a>) {
-    let digits = ((x.bits() & 0x7f_ffff) | 0x80_0000).convert(Type::U64);
-    let start = (x.abs().bits() >> 23) - 120;
-    let scalar = Scalar::U32;
-    let leaves = [0, 4, 8, 12].map(|offset| Leaf { scalar, offset });
-    let words = (table.clone().element(start >> 5, 4)).load(x.code, &leaves, 0);
-    let [high, middle, low] = [0, 1, 2].map(|at| {
-        let pair = (words[at].convert(Type::U64) << 32) | words[at + 1].convert(Type::U64);
-        digits * ((pair << (start & 31)) >> 32)
-    });
+/// For each 16 exponents of a large `f32`, 2/π as the sum of two `f64`. The leading digits are left out,
+/// since with such a number they make only whole turns (Payne and Hanek).
+pub(super) fn long_angle_table() -> Vec<u8> {
+    // The digit of weight 2^-place.
+    let digit = |place: i32| {
+        let at = (place + 31) as usize;
+        f64::from(TWO_OVER_PI[at / 32] >> (31 - at % 32) & 1) * libm::ldexp(1.0, -place)
+    };
+    let part = |first: i32| (first..first + 53).map(digit).sum::<f64>();
+    // The last digit of a number with the biased exponent `e` has weight 2^(e - 150).
+    let firsts = (128..256).step_by(16).map(|exponent| exponent - 150 - 1);
+    let parts = firsts.flat_map(|first| [part(first), part(first + 53)]);
+    parts.flat_map(f64::to_le_bytes).collect()
+}
 
-    // In units of 2^-62 quarter turns.
-    let turns = (high << 32) + middle + (low >> 32);
-    let turns = x.below(0).select(-turns, turns);
-    let quarters = (turns + (1 << 61)) >> 62;
-    let rest = (turns - (quarters << 62)).read_as(Type::I64);
-    let rest = rest.convert(Type::F32);
-    let (head, tail) = head_and_tail(FRAC_PI_2 * 2f64.powi(-62));
-    let not_finite = x - x;
-    let radians = rest.fused(head, rest.fused(tail, not_finite));
-    (quarters.convert(Type::U32), radians)
+/// The quarter turns and the rest of an angle of 2 or more.
+fn reduce_long<'a>(x: Number<'a>, table: &Address) -> (Number<'a>, Number<'a>) {
+    let scalar = Scalar::F64;
+    let leaves = [0, 8].map(|offset| Leaf { scalar, offset });
+    let factor = (table.clone().element((x.bits() >> 27) & 7, 16)).load(x.code, &leaves, 0);
+    let x = x.convert(Type::F64);
+    let rounded = x.fused(factor[0], LONG_ROUNDER);
+    let rest = x.fused(
+        factor[1],
+        x.fused(factor[0], x.like(LONG_ROUNDER) - rounded),
+    );
+    let radians = (rest * FRAC_PI_2).convert(Type::F32);
+    (rounded.bits().convert(Type::U32), radians)
 }
 
 pub(super) fn atan2<'a>(y: Number<'a>, x: Number<'a>) -> Number<'a> {
