@@ -1,4 +1,41 @@
 //! Portable GPU computing, with the same results and the same errors on every backend.
+//!
+//! A [`Device`] is a GPU under CUDA, Vulkan, Metal or DX12, or the CPU in its place. It owns [`Buffer`]s,
+//! and queues work on them: [sorts](Sorter), [scans](Device::scan), [transforms](Fft) and your own WGSL
+//! [`Kernel`]s. Calls return at once; [`Buffer::download`] and [`Device::sync`] wait.
+//!
+//! ```
+//! let gpu = isogpu::Device::best()?;
+//! for why in gpu.skipped() {
+//!     eprintln!("passed over {why}");
+//! }
+//!
+//! let mut keys = gpu.upload(&[3u32, 1, 2])?;
+//! let mut values = gpu.upload(&[30u32, 10, 20])?;
+//! gpu.sort_pairs(&mut keys, &mut values)?;
+//! assert_eq!(values.download()?, [10, 20, 30]);
+//! # Ok::<(), isogpu::Error>(())
+//! ```
+//!
+//! An [`Error`] names the operation at fault, in the same words on every backend:
+//!
+//! ```
+//! # let gpu = isogpu::Device::best()?;
+//! let source = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+//!     @compute @workgroup_size(4) fn count(@builtin(local_invocation_index) i: u32) { data[i] = i; }";
+//! let mut data = gpu.alloc::<u32>(3)?;
+//! gpu.kernel(source, "count")?.call().bind_mut("data", &mut data).threads(4).launch()?;
+//!
+//! let error = data.download().unwrap_err();
+//! assert_eq!(error.kind(), isogpu::ErrorKind::OutOfBounds);
+//! assert!(error.message().starts_with("index 3 is out of bounds for `data`"));
+//! # Ok::<(), isogpu::Error>(())
+//! ```
+//!
+//! - [`DeviceBuilder::run`] retries a job on the next device when one fails, and [`Faults`] tests that.
+//! - [`DeviceBuilder::like`] imposes another device's limits.
+//! - [`assert_devices_agree`] runs a closure on every device, for `cargo test`.
+//! - [`Device::record`] makes a [`Sequence`] of launches that replays with little host work.
 
 mod backend;
 #[cfg(feature = "cli")]
@@ -28,3 +65,7 @@ pub use ops::sort::{Number, Sorter};
 pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree};
 pub use shader::{Language, Translator, Twin};
 pub use workload::propagate;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
