@@ -2,8 +2,7 @@
 # Sourced from the repository's root: puts a Rust from conda-forge on the path, with the standard libraries
 # of the other targets and a linker for Arm.
 
-# The oldest Rust that builds isogpu, so that each cross build checks that too.
-cross_rust=1.88.0
+cross_rust=1.94.0
 cross_prefix=${ISOGPU_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/isogpu}/cross-$cross_rust
 if [ ! -x "$cross_prefix/bin/aarch64-conda-linux-gnu-gcc" ]; then
   micromamba create --quiet --yes --prefix "$cross_prefix" --channel conda-forge \

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use py_literal::Value;
+use serde_json::Value;
 
 use super::array::byte_count;
 use super::binary::{self, Layout};
@@ -13,9 +13,6 @@ pub(super) const MAGIC: &[u8; 6] = b"\x93NUMPY";
 
 /// The most that version 1 can hold. Only structured types need more.
 const MAX_HEADER_BYTES: usize = 65_535;
-
-/// The literal parser backtracks, so its time grows exponentially with nesting.
-const MAX_HEADER_NESTING: usize = 4;
 
 /// Reads what follows the magic string. `file_bytes` is the whole file's size, unless it is a pipe.
 pub(super) fn read(
@@ -96,33 +93,21 @@ fn read_header_text(reader: &mut dyn Read) -> Result<(String, u64)> {
 
 fn parse_header(text: &str) -> Result<(DType, Vec<usize>, Layout)> {
     let damaged = |cause: &str| invalid_file(format!("its .npy header is damaged: {cause}"));
-    // A plain array's header opens one brace and one tuple.
-    if text.matches(['{', '[', '(']).count() > MAX_HEADER_NESTING {
-        return Err(match text.contains("[(") {
-            true => unsupported_type("a structured array"),
-            false => damaged("it has too many brackets"),
-        });
-    }
-    // Python 2 wrote lengths as `3L`, and no key or type code has that letter.
-    let Ok(Value::Dict(entries)) = text.trim().replace('L', "").parse() else {
+    let Ok(Value::Object(entries)) = serde_json::from_str(&as_json(text)) else {
         return Err(damaged("it is not a Python dictionary"));
     };
-    let entry = |name: &str| {
-        let found = (entries.iter()).find(|(key, _)| key.as_string().is_some_and(|k| k == name));
-        found
-            .map(|(_, value)| value)
-            .ok_or_else(|| damaged(&format!("it has no `{name}`")))
-    };
+    let entry =
+        |name: &str| (entries.get(name)).ok_or_else(|| damaged(&format!("it has no `{name}`")));
 
     let Value::String(descr) = entry("descr")? else {
         return Err(unsupported_type("a structured array"));
     };
     let (dtype, big_endian) = parse_type(descr)?;
-    let &Value::Boolean(fortran) = entry("fortran_order")? else {
+    let &Value::Bool(fortran) = entry("fortran_order")? else {
         return Err(damaged("`fortran_order` is neither True nor False"));
     };
-    let length = |axis: &Value| usize::try_from(axis.as_integer()?).ok();
-    let shape = (entry("shape")?.as_tuple())
+    let length = |axis: &Value| usize::try_from(axis.as_u64()?).ok();
+    let shape = (entry("shape")?.as_array())
         .and_then(|axes| axes.iter().map(length).collect())
         .ok_or_else(|| damaged("`shape` is not a tuple of lengths"))?;
     let layout = Layout {
@@ -130,6 +115,23 @@ fn parse_header(text: &str) -> Result<(DType, Vec<usize>, Layout)> {
         fortran,
     };
     Ok((dtype, shape, layout))
+}
+
+/// Respells the header's Python literal. No key or plain type code holds what this changes.
+fn as_json(header: &str) -> String {
+    // Python 2 wrote lengths as `3L`.
+    let is_kept = |c: &char| !c.is_ascii_whitespace() && !matches!(c, 'L' | '\0');
+    let compact: String = header.chars().filter(is_kept).collect();
+    let spellings = [
+        ("'", "\""),
+        ("(", "["),
+        (")", "]"),
+        (",]", "]"),
+        (",}", "}"),
+        ("True", "true"),
+        ("False", "false"),
+    ];
+    (spellings.iter()).fold(compact, |text, (python, json)| text.replace(python, json))
 }
 
 /// Returns the type, and whether it is big-endian.

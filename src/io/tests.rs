@@ -63,7 +63,7 @@ fn bad_npy_files_are_refused_by_cause() {
         ),
         (
             npy("'<f4'", "False", &"(".repeat(5000), &[]),
-            "too many brackets",
+            "not a Python dictionary",
         ),
         (
             npy(
