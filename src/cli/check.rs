@@ -8,6 +8,7 @@ use super::compare::OutputArgs;
 use super::run::KernelArgs;
 use super::{Console, Status};
 use crate::error::{Error, ErrorKind, Result};
+use crate::info::Backend;
 use crate::io::{self, in_file};
 use crate::parity::render::printable;
 use crate::parity::report::Finding;
@@ -16,6 +17,7 @@ use crate::parity::verdict::Verdict;
 use crate::workload::case::{Case, Plan};
 use crate::workload::launch::PreparedKernel;
 use crate::workload::suite;
+use crate::workload::tolerance::Tolerance;
 
 /// Run cases on every device, compare results and errors, and say why they differ
 #[derive(clap::Args)]
@@ -73,6 +75,10 @@ pub(super) struct Args {
     #[command(flatten)]
     files: OutputArgs,
 
+    /// For a kernel's floats: exact, or any of ulps=N, scaled_ulps=N, absolute=X and relative=X, with commas between
+    #[arg(long, value_name = "BOUNDS", value_parser = parse_tolerance, help_heading = "Kernel")]
+    tolerance: Option<Tolerance>,
+
     #[command(flatten)]
     kernel: KernelArgs,
 }
@@ -81,6 +87,12 @@ fn parse_seconds(text: &str) -> Result<Duration> {
     let seconds = text.parse().ok().filter(|it| (0.001..=1e9).contains(it));
     (seconds.map(Duration::from_secs_f64))
         .ok_or_else(|| Error::invalid_argument("expected a positive number of seconds"))
+}
+
+fn parse_tolerance(text: &str) -> Result<Tolerance> {
+    let bounds = if text == "exact" { "" } else { text };
+    toml::from_str(&bounds.replace(',', "\n"))
+        .map_err(|error| Error::invalid_argument(error.message()))
 }
 
 /// An empty path stands for none.
@@ -112,6 +124,13 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     let bar = console.progress(cases.len() as u64 * u64::from(args.repeat));
     bar.set_message("probing the devices");
     let mut session = Session::open(settings)?;
+    let mut devices = session.report.devices.iter();
+    let mut kernels = cases.iter().flat_map(|it| it.document.kernels.values());
+    if kernels.any(|it| it.twin.is_some())
+        && !devices.any(|it| it.info.id.backend() == Backend::Cuda)
+    {
+        console.warning("there is no CUDA device, so no twin runs, and only the WGSL is compared");
+    }
     session.probe()?;
     for (case, done) in cases.iter().zip(1..) {
         let name = &case.document.name;
@@ -130,7 +149,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
                 .save(Path::new(&file))?;
             record
                 .findings
-                .push(Finding::new("reproduce", args.command_for(&file)));
+                .push(Finding::new(Finding::REPRODUCE, args.command_for(&file)));
         }
         session.report.cases.push(record);
         bar.set_position(done * u64::from(args.repeat));
@@ -165,7 +184,8 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
 impl Args {
     /// Every case, checked, so that a mistake in the last is found before the first runs.
     fn cases(&self, console: &Console) -> Result<Vec<Case>> {
-        if self.kernel.describes_a_launch() && !self.paths.iter().any(|it| is_a(it, "wgsl")) {
+        let has_kernel_options = self.kernel.describes_a_launch() || self.tolerance.is_some();
+        if has_kernel_options && !self.paths.iter().any(|it| is_a(it, "wgsl")) {
             return Err(Error::invalid_argument(
                 "the kernel options go with a .wgsl file; a case has its own keys for them",
             ));
@@ -219,6 +239,7 @@ impl Args {
             &options.output_names(),
             &options.shapes,
         )
+        .map(|case| case.tolerating(self.tolerance))
     }
 
     /// The command that runs `file` on the same devices.

@@ -346,8 +346,11 @@ impl Queue {
                     unverified + u64::from(number) + 1,
                 ),
             };
-            let fault = report::describe(&words, &self.journal).blaming(first..=suspects_end - 1);
             let faulty = first..=unverified + u64::from(words[LAST_LAUNCH]);
+            let last = (self.next_launch() - 1)
+                .min(*faulty.end())
+                .max(suspects_end - 1);
+            let fault = report::describe(&words, &self.journal).blaming(first..=last);
             self.pool
                 .taints()
                 .for_each(|taint| taint.condemn(&faulty, &fault));

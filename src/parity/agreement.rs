@@ -39,6 +39,16 @@ comparable!(
 /// Integers must be equal. Floats may be as far apart as one kernel's rounding explains; [`Agreement`]
 /// sets another tolerance.
 ///
+/// ```no_run
+/// let keys = isogpu::assert_devices_agree(|gpu| {
+///     let mut keys = gpu.upload(&[3u32, 1, 2])?;
+///     gpu.sort(&mut keys)?;
+///     keys.download()
+/// })?;
+/// assert_eq!(keys, [1, 2, 3]);
+/// # Ok::<(), isogpu::Error>(())
+/// ```
+///
 /// # Panics
 /// If the devices disagree, or if fewer than two could run the work.
 #[track_caller]
@@ -160,9 +170,17 @@ impl Agreement {
             )));
         }
 
+        let len = results
+            .iter()
+            .flat_map(|it| &it.1)
+            .map(Array::len)
+            .max()
+            .unwrap_or(0);
         let tolerance = match dtype.is_integer() {
             true => Tolerance::default(),
-            false => self.tolerance.unwrap_or(Tolerance::after_launches(1)),
+            false => self
+                .tolerance
+                .unwrap_or(Tolerance::scaled(Tolerance::ulps_of_a_launch(len))),
         };
         let complaint =
             |ours: usize, theirs: usize| compare(&results[ours], &results[theirs], tolerance);

@@ -147,15 +147,14 @@ impl Session {
             let is_other = other.map_or_else(|| is_right(&without), |it| are_alike(&without, it));
             (is_other && !are_alike(&with, &without)).then(|| {
                 let names = Vec::from_iter(chosen.iter().map(|it| it.0)).join(" and ");
-                let theirs = match &their_device {
-                    Some(device) => {
-                        format!("made to behave as {}, it gives that one's", device.label)
-                    }
-                    None => "otherwise, it gives the expected one".to_owned(),
-                };
+                let theirs = their_device
+                    .as_ref()
+                    .map_or("the expected one".to_owned(), |it| {
+                        format!("{}'s", it.label)
+                    });
                 let label = &our_device.label;
                 let proof = format!(
-                    "made to behave as {label}, the CPU backend gives its result; {theirs}"
+                    "varying only this, the CPU backend gives both {label}'s result and {theirs}"
                 );
                 Finding::new(CAUSE, format!("{names}: {proof}"))
             })

@@ -21,6 +21,8 @@ pub(crate) mod report;
 pub(crate) mod session;
 #[cfg(feature = "cli")]
 mod shrink;
+#[cfg(all(test, feature = "cli"))]
+mod tests;
 #[cfg(feature = "cli")]
 pub(crate) mod verdict;
 #[cfg(feature = "cli")]

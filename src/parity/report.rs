@@ -133,6 +133,9 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
+    /// A command for this machine. It may name files and hosts, so a file never carries it.
+    pub const REPRODUCE: &str = "reproduce";
+
     pub fn new(kind: &str, text: impl Into<String>) -> Self {
         Self {
             kind: kind.to_owned(),
@@ -150,6 +153,7 @@ impl Report {
     pub(super) fn write(&self, writer: &mut dyn std::io::Write) -> std::io::Result<()> {
         let (mut report, mut arrays) = (self.clone(), Arrays::new());
         for case in &mut report.cases {
+            case.findings.retain(|it| it.kind != Finding::REPRODUCE);
             let mut stored = Vec::<Vec<usize>>::new();
             for (at, read) in case
                 .runs
@@ -204,6 +208,7 @@ impl Report {
             )));
         }
         for case in &mut report.cases {
+            case.findings.retain(|it| it.kind != Finding::REPRODUCE);
             let wrong = |what| invalid_file(format!("case `{}` refers to {what}", case.name));
             let mut has_run = vec![false; report.devices.len()];
             for run in &mut case.runs {

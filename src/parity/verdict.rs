@@ -360,8 +360,8 @@ impl<'a> Verdict<'a> {
             (compared - failed, "passed"),
             (self.cases.len() - compared, "not compared"),
             (self.unmatched.len(), "unmatched"),
-            (having(Status::Known), "known difference(s)"),
-            (having(Status::Skipped), "run(s) skipped"),
+            (having(Status::Known), "known to differ"),
+            (having(Status::Skipped), "skipped on a device"),
         ];
         let counts = counts.iter().filter(|it| it.0 > 0);
         let counts =

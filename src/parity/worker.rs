@@ -98,7 +98,11 @@ fn exit_at_once() -> ! {
 }
 
 /// Each case has a device of its own. The last one is `held`, so that the driver stays loaded.
-fn answer(request: Request, arrays: Arrays, held: &mut Option<Device>) -> Result<(Reply, Arrays)> {
+pub(super) fn answer(
+    request: Request,
+    arrays: Arrays,
+    held: &mut Option<Device>,
+) -> Result<(Reply, Arrays)> {
     let Request::Run {
         device,
         like,

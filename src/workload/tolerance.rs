@@ -24,13 +24,17 @@ pub(crate) struct Tolerance {
 }
 
 impl Tolerance {
-    /// Room for contraction, and for the few ULPs that WGSL allows a division or a maths function.
-    const SCALED_ULPS_PER_LAUNCH: u64 = 32;
+    /// The scaled ULPs that a kernel of unknown arithmetic may add, if its largest buffer has `len` elements.
+    ///
+    /// The floor is room for contraction, and for what WGSL allows a division or a maths function. The rest
+    /// fits a product of matrices, whose sums have √len terms, and so an error that grows as ⁴√len.
+    pub fn ulps_of_a_launch(len: usize) -> u64 {
+        (4 * len.isqrt().isqrt() as u64).max(32)
+    }
 
-    /// The default for floats that have been through this many kernels of unknown arithmetic.
-    pub fn after_launches(launches: u64) -> Self {
+    pub fn scaled(ulps: u64) -> Self {
         Self {
-            scaled_ulps: Some(launches.saturating_mul(Self::SCALED_ULPS_PER_LAUNCH)),
+            scaled_ulps: Some(ulps),
             ..Self::default()
         }
     }

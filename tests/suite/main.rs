@@ -1,5 +1,6 @@
 //! The integration tests, in one binary so that they link once.
 
+mod agreement;
 mod bounds;
 mod buffers;
 mod builtins;
@@ -14,6 +15,8 @@ mod launches;
 mod lowering;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod mock_cuda;
+#[cfg(feature = "cli")]
+mod parity;
 mod portability;
 mod propagate;
 mod ptx;

@@ -1,5 +1,6 @@
 //! One page that needs no network and runs no script.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use super::plot::{Plot, Series};
@@ -172,11 +173,8 @@ fn location(verdict: &Verdict<'_>, record: &Record, case: &CaseVerdict) -> Optio
         .find_map(|it| it.distances.get(at)?.as_ref())?
         .elements;
     Some(Plot {
-        title: format!(
-            "Where the error lies: largest absolute error at {}",
-            reads[at].place
-        ),
-        axis: "element",
+        title: format!("Where the error lies: {}", reads[at].place),
+        axis: "element, with the largest absolute error near it",
         ends: ["0".to_owned(), elements.saturating_sub(1).to_string()],
         series: series(verdict, record, case, |distances| {
             Some(
@@ -222,20 +220,22 @@ fn growth(verdict: &Verdict<'_>, record: &Record, case: &CaseVerdict) -> Option<
 
 fn machines(verdict: &Verdict<'_>) -> String {
     let columns = Vec::from_iter(verdict.report.devices.iter().map(|it| facts(verdict, it)));
-    let mut names = Vec::new();
-    for (name, _) in columns.iter().flatten() {
-        if !names.contains(&name) {
-            names.push(name);
-        }
-    }
-    let rows = names.into_iter().map(|name| {
-        let find = |facts: &Vec<(String, String)>| {
-            facts
-                .iter()
-                .find(|it| it.0 == *name)
-                .map(|it| markup(&it.1))
-        };
-        let values = Vec::from_iter(columns.iter().map(|it| find(it).unwrap_or_default()));
+    let mut seen = HashSet::new();
+    let names = columns
+        .iter()
+        .flatten()
+        .map(|it| &it.0)
+        .filter(|&it| seen.insert(it));
+    let by_name = Vec::from_iter(
+        columns
+            .iter()
+            .map(|it| BTreeMap::from_iter(it.iter().cloned())),
+    );
+    let rows = names.map(|name| {
+        let values = by_name
+            .iter()
+            .map(|it| it.get(name).map_or(String::new(), |it| markup(it)));
+        let values = Vec::from_iter(values);
         let class = if values.iter().all(|it| *it == values[0]) {
             "same"
         } else {

@@ -13,8 +13,8 @@ pub(crate) use json::json;
 pub(crate) use junit::junit;
 pub(crate) use terminal::terminal;
 
-use super::report::{Record, Run};
-use super::verdict::{CaseVerdict, Cell, Verdict};
+use super::report::{Finding, Record, Run};
+use super::verdict::{CaseVerdict, Cell, Status, Verdict};
 
 /// Spells out the characters that would drive a terminal, reorder text, or be illegal in XML.
 pub(crate) fn printable(text: &str) -> String {
@@ -89,11 +89,7 @@ fn notes(verdict: &Verdict<'_>, record: &Record, case: &CaseVerdict) -> Vec<Stri
         lines.push(format!("{}: {}", labels.join(", "), details[0]));
         lines.extend_from_slice(&details[1..]);
     }
-    if case
-        .cells
-        .iter()
-        .any(|it| it.status == super::verdict::Status::Error)
-    {
+    if case.cells.iter().any(|it| it.status == Status::Error) {
         let sound = record
             .runs
             .iter()
@@ -102,10 +98,15 @@ fn notes(verdict: &Verdict<'_>, record: &Record, case: &CaseVerdict) -> Vec<Stri
         let sound = Vec::from_iter(sound.map(|it| verdict.label(it.0))).join(", ");
         lines.extend((!sound.is_empty()).then(|| format!("no such error on {sound}")));
     }
-    let explanation = verdict.explanation(record, case).into_iter();
-    lines.extend(explanation.map(|(kind, text)| match kind.as_str() {
-        "non-deterministic" => format!("{kind}: {text}"),
-        _ => format!("{}: {text}", kind.replace('-', " ")),
-    }));
+    let mut explanation = verdict.explanation(record, case);
+    explanation.sort_by_key(|it| it.0 == Finding::REPRODUCE);
+    lines.extend(
+        explanation
+            .into_iter()
+            .map(|(kind, text)| match kind.as_str() {
+                "non-deterministic" => format!("{kind}: {text}"),
+                _ => format!("{}: {text}", kind.replace('-', " ")),
+            }),
+    );
     lines
 }

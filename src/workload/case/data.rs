@@ -171,7 +171,8 @@ impl<'a> Maker<'a> {
         contents.values = match given {
             Some(array) if array.shape() == contents.shape => Some(array),
             Some(array) => Some(Arc::new(
-                Arc::unwrap_or_clone(array).reshape(&contents.shape)?,
+                (Arc::unwrap_or_clone(array).reshape(&contents.shape))
+                    .map_err(|it| invalid_file(it.message()))?,
             )),
             None if data.fill.is_none() && data.generate.is_none() => None,
             None => Some(Arc::new(self.generate(name, data, &contents)?)),

@@ -3,11 +3,29 @@
 use super::format::{self, Action, Bounds, Counts, Data, Document, Read};
 use super::{Attachments, Case};
 use crate::error::Result;
-use crate::io::Array;
+use crate::io::{Array, DType};
 use crate::shader::TwinLanguage;
 use crate::workload::launch::{Extent, KernelSpec, PreparedKernel};
+use crate::workload::tolerance::Tolerance;
 
 impl Case {
+    /// Gives each read of floats this tolerance.
+    pub fn tolerating(mut self, tolerance: Option<Tolerance>) -> Self {
+        for step in &mut self.document.steps {
+            if let Action::Read(read) = &mut step.action
+                && let Some(name) = self
+                    .document
+                    .buffers
+                    .get(&read.read)
+                    .and_then(|it| it.r#type.as_ref())
+                && name.parse().is_ok_and(|dtype: DType| !dtype.is_integer())
+            {
+                read.tolerance = tolerance;
+            }
+        }
+        self
+    }
+
     /// Launches the kernel once, and reads `outputs`.
     pub fn from_kernel(
         name: &str,

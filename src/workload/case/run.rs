@@ -112,7 +112,7 @@ struct Runner<'a> {
     caller: String,
     /// The number of the first launch of each step that made any.
     launches: Vec<(u64, Moment)>,
-    blamed: FxHashSet<Moment>,
+    blamed: FxHashSet<(Moment, ErrorKind)>,
     /// By node, a loop's memory once it has settled.
     settled: FxHashMap<usize, MemoryUse>,
     outcome: Outcome,
@@ -133,7 +133,7 @@ impl Runner<'_> {
         let failures = &self.outcome.failures;
         if self.outcome.skipped.is_none() && failures.iter().all(|it| it.is_expected) {
             let _stopped = plan.walk(&mut |moment, _| match plan.nodes[moment.node].fails {
-                Some(kind) if !self.blamed.contains(&moment) => {
+                Some(kind) if !self.blamed.contains(&(moment, kind)) => {
                     let place = plan.place(moment);
                     (self.outcome.unmet).push(format!("{place} did not fail with {kind}"));
                     Err(Stop)
@@ -170,10 +170,16 @@ impl Runner<'_> {
             if self.gpu.next_launch() > first || blames_itself {
                 self.launches.push((first, moment));
             }
-            let Err(error) = result else { break };
+            let Err(error) = result else {
+                return Ok(());
+            };
             if self.blame(error, moment)? == moment {
-                break;
+                return Ok(());
             }
+        }
+        if matches!(&self.plan.nodes[moment.node].op, Op::Read(read) if read.expect.is_some()) {
+            let place = self.plan.place(moment);
+            (self.outcome.unmet).push(format!("{place} gave no values, since a fault spoilt them"));
         }
         Ok(())
     }
@@ -189,13 +195,20 @@ impl Runner<'_> {
         let (first, last) = (error.blamed_launches()).map_or((noticed, noticed), |it| {
             (step_of(*it.start()), step_of(*it.end()))
         });
-        // A report names the first launch that was out of bounds. A loss leaves all of them in doubt.
-        let is_lost = error.kind() == ErrorKind::DeviceLost;
-        let last = if is_lost { last } else { first };
-        if !self.blamed.insert(first) && !is_lost {
+        if !self.blamed.insert((first, error.kind())) {
             // A buffer that the same fault spoilt.
             return Ok(first);
         }
+        // A loss leaves all of its launches in doubt. Out of bounds, the first and the last are certain.
+        let is_lost = error.kind() == ErrorKind::DeviceLost;
+        if !is_lost && last != first {
+            self.blamed.insert((last, error.kind()));
+            if self.plan.nodes[last.node].fails != Some(error.kind()) {
+                let place = self.plan.place(last);
+                (self.outcome.unmet).push(format!("{place} was out of bounds too"));
+            }
+        }
+        let last = if is_lost { last } else { first };
 
         let node = &self.plan.nodes[first.node];
         let is_expected = node.fails == Some(error.kind()) && first == last;

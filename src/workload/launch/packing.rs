@@ -212,7 +212,8 @@ impl<'a> Packing<'a> {
     /// Whether the array's bytes are the binding's.
     pub fn is_dense(&self, form: &Form) -> bool {
         let scalars = count_scalars(self.layout, form.elements);
-        self.binding.scalar.is_some() && scalars * self.dtype().size() == self.bytes(form)
+        self.binding.scalar.is_some()
+            && scalars.saturating_mul(self.dtype().size()) == self.bytes(form)
     }
 
     /// Rounds each decimal of a table to the float that it will fill, since few decimals are exactly one.

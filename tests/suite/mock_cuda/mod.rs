@@ -8,7 +8,7 @@ use crate::common::{self, in_child_process};
 use crate::faults::{STORE, allocation_loop};
 use crate::twins;
 
-fn with_mock(mode: &str, body: impl FnOnce()) {
+pub fn with_mock(mode: &str, body: impl FnOnce()) {
     let folder = tempfile::tempdir().unwrap();
     let build_mock = |child: &mut Command| {
         let source = folder.path().join("driver.rs");

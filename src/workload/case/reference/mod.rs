@@ -50,6 +50,8 @@ struct Rounding {
     /// A bound on the relative L2 error of built-in operations.
     relative: f64,
     launches: u64,
+    /// A bound on the error of those launches.
+    scaled_ulps: u64,
 }
 
 impl Rounding {
@@ -57,24 +59,20 @@ impl Rounding {
         Self {
             relative: self.relative.max(other.relative),
             launches: self.launches.max(other.launches),
+            scaled_ulps: self.scaled_ulps.max(other.scaled_ulps),
         }
     }
 
     fn tolerance(self, dtype: DType) -> Tolerance {
-        match self {
-            _ if dtype.is_integer() => Tolerance::default(),
-            Self {
-                relative: 0.0,
-                launches: 0,
-            } => Tolerance::default(),
-            Self {
-                relative: 0.0,
-                launches,
-            } => Tolerance::after_launches(launches),
-            Self { relative, launches } => Tolerance {
-                relative: Some(relative + 2.0 * epsilon(dtype) * launches as f64),
-                ..Tolerance::default()
-            },
+        if dtype.is_integer() || self.relative == 0.0 && self.launches == 0 {
+            return Tolerance::default();
+        }
+        if self.relative == 0.0 {
+            return Tolerance::scaled(self.scaled_ulps);
+        }
+        Tolerance {
+            relative: Some(self.relative + 2.0 * epsilon(dtype) * self.launches as f64),
+            ..Tolerance::default()
         }
     }
 }
@@ -234,7 +232,11 @@ impl Model<'_> {
         };
         let inputs = launch.storage.iter().map(|it| self.rounding[it.1]);
         let mut rounding = inputs.fold(Rounding::default(), Rounding::worst);
-        rounding.launches += u64::from(!launch.is_strict || launch.product.is_some());
+        if !launch.is_strict || launch.product.is_some() {
+            let largest = launch.storage.iter().map(|it| self.len(it.1)).max();
+            rounding.launches += 1;
+            rounding.scaled_ulps += Tolerance::ulps_of_a_launch(largest.unwrap_or(0));
+        }
         for &buffer in &launch.written {
             (self.values[buffer], self.rounding[buffer]) = (Values::Unknown, rounding);
         }
@@ -331,7 +333,8 @@ impl Model<'_> {
                     .map(|x| Complex64::new(x.re, x.im * keeps_imaginary) / divisor),
             )
         });
-        self.set_wide(fft.into, result);
+        let is_empty = self.len(fft.into) == 0;
+        self.set_wide(fft.into, if is_empty { Some(Vec::new()) } else { result });
         Ok(())
     }
 }
