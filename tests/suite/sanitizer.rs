@@ -48,6 +48,26 @@ fn a_race_is_told_with_both_lines_and_both_threads() {
 }
 
 #[test]
+fn a_race_spoils_what_the_launch_wrote_and_leaves_the_device_usable() {
+    let source = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+        @compute @workgroup_size(1) fn main() { data[0] += 1; }";
+    let cpu = Device::builder().device("cpu".parse().unwrap());
+    let cpu = cpu.sanitize(true).open().unwrap();
+    let (kernel, mut data) = (
+        cpu.kernel(source, "main").unwrap(),
+        cpu.alloc::<u32>(1).unwrap(),
+    );
+    let race = kernel
+        .call()
+        .bind_mut("data", &mut data)
+        .threads(2)
+        .launch();
+    assert_eq!(race.unwrap_err().kind(), ErrorKind::DataRace);
+    assert_eq!(data.download().unwrap_err().kind(), ErrorKind::DataRace);
+    assert_eq!(try_run(&cpu, source, 1, &[5]), Ok(vec![6]));
+}
+
+#[test]
 fn races_in_workgroup_memory_are_found() {
     assert_race("tile[id / 2] = 1;", "tile", [[2, 0], [2, 1]]);
     assert_race(

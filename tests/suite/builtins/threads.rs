@@ -84,6 +84,31 @@ fn each_thread_follows_its_own_path() {
 }
 
 #[test]
+fn a_value_travels_down_a_long_chain_of_variables() {
+    // Each turn makes one more variable differ between threads, which a compiler has to follow.
+    let links = 0..50;
+    let variables: String = links
+        .clone()
+        .map(|at| format!("var v{at} = 7u; "))
+        .collect();
+    let moves: String = links
+        .map(|at| format!("v{at} = v{} + 1; ", at + 1))
+        .collect();
+    let source = format!(
+        "@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+        @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) id: u32) {{
+            {variables}
+            let v50 = id;
+            for (var turn = 0u; turn < arrayLength(&data); turn++) {{ {moves} }}
+            data[id] = v0;
+        }}"
+    );
+    each_device_and_ptxas(|gpu| {
+        assert_eq!(run(gpu, &source, 1, &[0; 64]), Vec::from_iter(50..114))
+    });
+}
+
+#[test]
 fn a_long_loop_runs_to_its_end() {
     let source = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;
         @compute @workgroup_size(1) fn main() {

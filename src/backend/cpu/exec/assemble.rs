@@ -335,8 +335,8 @@ impl Assembler<'_> {
             terms.push((place, index.stride));
         }
         let scalar_bytes = u32::from(access.scalar_bytes);
-        if access.offset % scalar_bytes != 0 || terms.iter().any(|term| term.1 % scalar_bytes != 0)
-        {
+        let is_aligned = |bytes: u32| bytes.is_multiple_of(scalar_bytes);
+        if !is_aligned(access.offset) || !terms.iter().all(|term| is_aligned(term.1)) {
             return Err(malformed(access));
         }
 

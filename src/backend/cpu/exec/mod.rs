@@ -122,9 +122,8 @@ impl Executable {
     fn from_ir(kernel: &ir::Kernel, program: &Program, settings: Settings) -> Result<Self> {
         let threads = kernel.workgroup_size.iter().product::<u32>() as usize;
         let subgroup_size = settings.subgroup_size.unwrap_or(SUBGROUP_SIZE);
-        let subgroup_sizes = 4..=subgroup::MAX_SIZE as u32;
-        if !(1..=MAX_LANES).contains(&threads)
-            || !(subgroup_size.is_power_of_two() && subgroup_sizes.contains(&subgroup_size))
+        let subgroup_fits = (4..=subgroup::MAX_SIZE as u32).contains(&subgroup_size);
+        if !((1..=MAX_LANES).contains(&threads) && subgroup_fits && subgroup_size.is_power_of_two())
         {
             return Err(Error::internal(format!(
                 "the CPU cannot run {threads} threads in subgroups of {subgroup_size}"

@@ -180,7 +180,7 @@ impl<T: Pod> Words<'_, T> {
 
     #[inline(always)]
     pub fn fill(self, lanes: Range<usize>, word: T) {
-        if (lanes.start | lanes.end) % CHUNK == 0 {
+        if (lanes.start | lanes.end).is_multiple_of(CHUNK) {
             let chunks = lanes.start / CHUNK..lanes.end / CHUNK;
             chunks.for_each(|chunk| self.set_chunk(chunk, [word; CHUNK]));
         } else {

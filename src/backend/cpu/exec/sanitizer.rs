@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::address::{self, Address};
 use super::machine::Batch;
 use super::mask::Mask;
+use crate::backend::cpu::physical_memory;
 use crate::shader::ir::Scope;
 
 /// The cells that are allocated together.
@@ -38,7 +39,7 @@ pub(super) enum Finding {
         missing: Visit,
     },
     OutOfMemory {
-        bytes: usize,
+        bytes: u64,
     },
 }
 
@@ -66,16 +67,23 @@ impl Shadow {
         }
     }
 
-    fn cell(&mut self, index: usize) -> Result<&mut Cell, Finding> {
-        let bytes = (self.pages.len() + 1) * PAGE_CELLS * size_of::<Cell>();
+    fn cell(&mut self, index: usize, budget: &mut Budget) -> Result<&mut Cell, Finding> {
         let page = self.pages.entry(index / PAGE_CELLS).or_default();
         if page.is_empty() {
-            let reserved = page.try_reserve_exact(PAGE_CELLS);
-            reserved.map_err(|_| Finding::OutOfMemory { bytes })?;
+            budget.used += (PAGE_CELLS * size_of::<Cell>()) as u64;
+            if budget.used > budget.limit || page.try_reserve_exact(PAGE_CELLS).is_err() {
+                return Err(Finding::OutOfMemory { bytes: budget.used });
+            }
             page.resize(PAGE_CELLS, Cell::default());
         }
         Ok(&mut page[index % PAGE_CELLS])
     }
+}
+
+/// In bytes, for all the shadows. Linux would grant more than it has, and then kill the process.
+struct Budget {
+    used: u64,
+    limit: u64,
 }
 
 /// The barriers that the running workgroup has passed.
@@ -123,6 +131,7 @@ impl Clock {
 pub(super) struct Sanitizer {
     /// One for each region.
     shadows: Vec<Shadow>,
+    budget: Budget,
     clock: Clock,
     /// A thread at a barrier, and one that is not there and whose next barrier is still to be seen.
     parted: Option<(Visit, usize)>,
@@ -140,6 +149,10 @@ impl Sanitizer {
         };
         Self {
             shadows,
+            budget: Budget {
+                used: 0,
+                limit: physical_memory().map_or(u64::MAX, |bytes| bytes / 2),
+            },
             clock,
             parted: None,
         }
@@ -168,7 +181,7 @@ impl Sanitizer {
             let visit = clock.visit(lane, address.line);
             let is_ordered = |earlier| clock.orders(earlier, visit, is_storage);
             for index in start / cell_bytes..(start + address.bytes) / cell_bytes {
-                let cell = shadow.cell(index as usize)?;
+                let cell = shadow.cell(index as usize, &mut self.budget)?;
                 let race = |earlier| Finding::Race {
                     region: address.region,
                     offset: index * cell_bytes,

@@ -197,7 +197,9 @@ impl<'a> Worker<'a> {
     fn describe(&self, finding: Finding) -> Error {
         let Executable { entry, file, .. } = self.kernel;
         let (one, other) = match finding {
-            Finding::OutOfMemory { bytes } => return Error::out_of_memory(bytes as u64),
+            Finding::OutOfMemory { bytes } => {
+                return Error::out_of_memory(bytes).context("the sanitiser");
+            }
             Finding::Race { accesses, .. } => (accesses[0].0, accesses[1].0),
             Finding::Barrier { waiting, missing } => (waiting, missing),
         };
