@@ -23,6 +23,8 @@ pub struct Dialect {
     /// -8 to 8, on which each operation that is used is exact however a device rounds or contracts it.
     pub strict_float: bool,
     pub subgroups: bool,
+    /// Whether threads may leave a loop at different rounds through a `break if`.
+    pub uneven_break_if: bool,
     /// Whether an index may be out of bounds.
     pub wild_indices: bool,
 }

@@ -45,6 +45,8 @@ fn common_dialect(gpu: &Device, cpu: &Device) -> Dialect {
             .collect(),
         strict_float: info.has(Feature::StrictFloat),
         subgroups: gpu.limits().subgroup_size == cpu.limits().subgroup_size,
+        // After such a loop, lavapipe 22 gives some threads wrong values. Version 26 is right.
+        uneven_break_if: !info.driver.contains("llvmpipe Mesa 22."),
         wild_indices: false,
     }
 }
@@ -200,18 +202,23 @@ fn ptxas_and_spirv_val_accept_their_translations() {
     let mut languages = vec![Language::Ptx, Language::Spirv];
     languages.retain(|&language| has_checker(language));
     each_seed(&seeds(0..40), "cpu".parse().unwrap(), &|seed, [cpu, _]| {
-        let source = Case::new(seed, &common_dialect(cpu, cpu)).source;
-        let finding = languages.iter().find_map(|&language| {
-            let is_strict = language == Language::Ptx && seed % 2 == 0;
-            match Translator::new(&source)
-                .strict_float(is_strict)
-                .to(language)
-            {
-                Ok(code) => complaint(language, &code),
-                Err(error) => Some(error.to_string()),
-            }
-        });
-        Some((finding?, source))
+        languages.iter().find_map(|&language| {
+            let strict_float = language == Language::Ptx;
+            let source = Case::new(
+                seed,
+                &Dialect {
+                    strict_float,
+                    ..common_dialect(cpu, cpu)
+                },
+            )
+            .source;
+            let translator = Translator::new(&source).strict_float(strict_float && seed % 2 == 0);
+            let finding = match translator.to(language) {
+                Ok(code) => complaint(language, &code)?,
+                Err(error) => error.to_string(),
+            };
+            Some((finding, source))
+        })
     });
 }
 

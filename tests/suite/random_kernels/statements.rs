@@ -147,7 +147,9 @@ impl Generator {
 
     fn repetition(&mut self, position: Position) -> String {
         let counter = self.name("k");
-        let bound = match self.random.one_in(3) {
+        let form = self.random.below(4);
+        let is_even = self.random.one_in(3) || (form == 1 && !self.dialect.uneven_break_if);
+        let bound = match is_even {
             true => format!("{}u", self.random.between(1, 4)),
             false => format!("{} % 4u", self.expression(&Type::U32, 1)),
         };
@@ -157,7 +159,7 @@ impl Generator {
             can_continue: true,
             ..position
         });
-        let text = match self.random.below(4) {
+        let text = match form {
             0 => format!(
                 "var {counter} = 0u;\nwhile {counter} < {bound} {{ {counter}++;\n{body}}}\n"
             ),
