@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use num_complex::{Complex, Complex64};
+use rayon::prelude::*;
 
 use super::measure::{device_ms, random, verify};
 use super::{Row, Timing};
@@ -12,7 +13,7 @@ use crate::ops::fft::Real;
 
 /// Each row transforms as many whole arrays as this holds.
 const POINTS: usize = 1 << 26;
-/// The host makes and checks about this many points at a time.
+/// The input repeats after the fewest whole arrays with this many points, so the reference is quick.
 const PIECE_POINTS: usize = 1 << 22;
 
 const SHAPES: [&[usize]; 14] = [
@@ -81,24 +82,26 @@ fn row<T: Float>(work: Work, shape: &'static [usize]) -> Row {
 }
 
 /// The same numbers in either precision.
-fn noise<T: Float>(len: usize, seed: usize) -> Vec<Complex<T>> {
+fn noise<T: Float>(len: usize, seed: u64) -> Vec<Complex<T>> {
     let part = |bits: u64| T::from_single(bits as i32 as f32 / i32::MAX as f32);
-    random(len, seed as u64, |bits| {
-        Complex::new(part(bits), part(bits >> 32))
-    })
+    random(len, seed, |bits| Complex::new(part(bits), part(bits >> 32)))
 }
 
 fn measure<T: Float>(gpu: &Device, work: Work, shape: &[usize]) -> Result<Timing> {
     let points: usize = shape.iter().product();
     let (batch, piece_batch) = (POINTS / points, PIECE_POINTS.div_ceil(points));
+    let (len, piece_len) = (batch * points, piece_batch * points);
     let pieces = || {
-        (0..batch)
-            .step_by(piece_batch)
-            .map(|first| (first, piece_batch.min(batch - first)))
+        (0..len)
+            .step_by(piece_len)
+            .map(|start| start..len.min(start + piece_len))
     };
-    let (mut input, mut output) = (gpu.alloc(batch * points)?, gpu.alloc(batch * points)?);
-    for (first, count) in pieces() {
-        input.write(first * points, &noise::<T>(count * points, first + 1))?;
+    let (mut input, mut output) = (gpu.alloc(len)?, gpu.alloc(len)?);
+    let piece = gpu.upload(&noise::<T>(piece_len, 1))?;
+    for range in pieces() {
+        input
+            .view_mut(range.clone())?
+            .copy_from(&*piece.view(..range.len())?)?;
     }
     let spectrum_len = if work == Work::Convolve { points } else { 0 };
     let spectrum = gpu.upload(&noise::<T>(spectrum_len, 0))?;
@@ -116,24 +119,17 @@ fn measure<T: Float>(gpu: &Device, work: Work, shape: &[usize]) -> Result<Timing
     };
     let ms = device_ms(gpu, &mut output, |_| Ok(()), run)?;
 
-    let cpu = Device::open("cpu")?;
-    let (mut wrong, mut all) = (0.0, 0.0);
-    for (first, count) in pieces() {
-        let mut expected = cpu.upload(&noise::<f64>(count * points, first + 1))?;
-        let reference = cpu.fft::<f64>(shape).batch(count).plan()?;
-        match work {
-            Work::Transform => reference.forward(&mut expected)?,
-            Work::Convolve => reference.convolve(&mut expected, &cpu.upload(&noise(points, 0))?)?,
-        }
-        let found = output
-            .view(first * points..(first + count) * points)?
-            .download()?;
-        for (found, expected) in found.iter().zip(expected.download()?) {
-            wrong += (Complex64::new(found.re.into(), found.im.into()) - expected).norm_sqr();
-            all += expected.norm_sqr();
+    let expected = reference(work, shape, piece_batch)?;
+    let (mut found, mut wrong, mut all) = (bytemuck::zeroed_vec::<Complex<T>>(piece_len), 0.0, 0.0);
+    for range in pieces() {
+        let found = &mut found[..range.len()];
+        output.read(range.start, found)?;
+        let blocks = found.par_chunks(1 << 16).zip(expected.par_chunks(1 << 16));
+        for sums in blocks.map(squares).collect::<Vec<_>>() {
+            (wrong, all) = (wrong + sums.0, all + sums.1);
         }
     }
-    let error = (wrong / all).sqrt();
+    let error = f64::sqrt(wrong / all);
     verify(
         error <= T::TOLERANCE,
         format_args!("it is off by {error:.1e}"),
@@ -141,4 +137,27 @@ fn measure<T: Float>(gpu: &Device, work: Work, shape: &[usize]) -> Result<Timing
     Ok(Timing::ms(ms)
         .with("trips", description.trips)
         .with("plan_ms", plan_ms))
+}
+
+/// The result for `batch` arrays, from the CPU in f64.
+fn reference(work: Work, shape: &[usize], batch: usize) -> Result<Vec<Complex64>> {
+    let cpu = Device::open("cpu")?;
+    let fft = cpu.fft::<f64>(shape).batch(batch).plan()?;
+    let mut data = cpu.upload(&noise(fft.len(), 1))?;
+    match work {
+        Work::Transform => fft.forward(&mut data)?,
+        Work::Convolve => fft.convolve(&mut data, &cpu.upload(&noise(fft.len() / batch, 0))?)?,
+    }
+    data.download()
+}
+
+/// The sums of the squares of the errors, and of the expected values.
+fn squares<T: Float>((found, expected): (&[Complex<T>], &[Complex64])) -> (f64, f64) {
+    found
+        .iter()
+        .zip(expected)
+        .fold((0.0, 0.0), |(wrong, all), (found, expected)| {
+            let error = Complex64::new(found.re.into(), found.im.into()) - expected;
+            (wrong + error.norm_sqr(), all + expected.norm_sqr())
+        })
 }

@@ -72,6 +72,7 @@ pub(super) fn plan(
             ));
         }
     }
+    // A packed line and its spectrum must each fit in a binding.
     let machine = &Machine {
         workgroup_points: machine.workgroup_points.min(machine.binding_points / 2),
         ..machine.clone()
@@ -82,6 +83,7 @@ pub(super) fn plan(
     };
     let mut axes = axis_passes(problem, task, is_in_place);
     if let Some(first) = axes.first_mut() {
+        // Where the direction is known, the input needs no sign.
         first.source.is_outermost = task != Task::Convolve && task != Task::RealForward;
     }
     if let Some(last) = axes.last_mut() {
