@@ -52,10 +52,6 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    pub(super) fn define(&mut self, expression: Handle<Expression>, scalars: Scalars<'a>) {
-        self.frame.values[expression.index()] = Some(Value::Scalars(scalars));
-    }
-
     pub(super) fn evaluate(&mut self, handle: Handle<Expression>) -> Result<Value<'a>> {
         self.spend(1)?;
         let value = match self.frame.function.expressions[handle] {
@@ -78,8 +74,7 @@ impl<'a> Lowerer<'a> {
             },
             _ => Value::Scalars(self.gather(handle)?),
         };
-        self.frame.values[handle.index()] = Some(value.clone());
-        Ok(value)
+        self.define(handle, value)
     }
 
     /// An expression that is no place. These only move scalars.

@@ -12,6 +12,11 @@ impl Lowerer<'_> {
     /// Lowers the frame's function, which is `handle` or else the entry point.
     pub(super) fn function_body(&mut self, handle: Option<Handle<Function>>) -> Result<()> {
         let function = self.frame.function;
+        for (argument, expression) in function.expressions.iter() {
+            if let Expression::FunctionArgument(_) = expression {
+                self.evaluate(argument)?;
+            }
+        }
         for (local, variable) in function.local_variables.iter() {
             let initial = variable.init.map(|it| self.scalars(it)).transpose()?;
             let ty = &self.module.types[variable.ty].inner;
@@ -91,8 +96,7 @@ impl Lowerer<'_> {
                 let from = self.value(pointer)?;
                 let loaded = self.load(from, &self.pointee(pointer), line)?;
                 self.barrier(Barrier::WORK_GROUP, line);
-                self.define(result, loaded);
-                Ok(())
+                self.define_result(result, loaded)
             }
             Statement::Call {
                 function,
@@ -173,11 +177,12 @@ impl Lowerer<'_> {
         let caller = std::mem::replace(&mut self.frame, frame);
         let lowered = self.function_body(Some(handle));
         let callee = std::mem::replace(&mut self.frame, caller);
+        lowered?;
         if let Some(result) = result.filter(|_| self.code.is_reachable()) {
             let returned = callee.result.iter().map(|&cell| self.code.read(cell));
-            self.define(result, returned.collect());
+            self.define_result(result, returned.collect())?;
         }
-        lowered
+        Ok(())
     }
 
     fn atomic_function(
@@ -211,7 +216,7 @@ impl Lowerer<'_> {
         let before = self.atomic(&address, scalar, op, line);
         if let Some(result) = result {
             let exchanged = expected.map(|it| before.bits().equals(it.bits()));
-            self.define(result, [before].into_iter().chain(exchanged).collect());
+            self.define_result(result, [before].into_iter().chain(exchanged).collect())?;
         }
         Ok(())
     }

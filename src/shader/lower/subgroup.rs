@@ -37,8 +37,7 @@ impl<'a> Lowerer<'a> {
             }
             ref other => return Err(unexpected(other)),
         };
-        self.define(result, scalars);
-        Ok(())
+        self.define_result(result, scalars)
     }
 
     fn exchange(&self, ty: Type, op: Subgroup) -> Number<'a> {

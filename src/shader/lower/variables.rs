@@ -262,6 +262,33 @@ impl<'a> Lowerer<'a> {
         })
     }
 
+    /// Records what `expression` stands for. A value that will be indexed at run time goes to memory
+    /// now, which spares a loop from copying it in every round.
+    pub(super) fn define(
+        &mut self,
+        expression: Handle<Expression>,
+        value: Value<'a>,
+    ) -> Result<Value<'a>> {
+        let name = Name::Spill(&self.frame.function.expressions[expression]);
+        let value = match value {
+            Value::Scalars(scalars) if self.placement.in_memory.contains(&name) => {
+                Value::Memory(self.spill(expression, scalars, &self.pointee(expression))?)
+            }
+            other => other,
+        };
+        self.frame.values[expression.index()] = Some(value.clone());
+        Ok(value)
+    }
+
+    /// As [`define`](Self::define), for a statement's result.
+    pub(super) fn define_result(
+        &mut self,
+        result: Handle<Expression>,
+        scalars: Scalars<'a>,
+    ) -> Result<()> {
+        self.define(result, Value::Scalars(scalars)).map(drop)
+    }
+
     /// Puts the value of `expression` where an index can reach it.
     fn spill(
         &mut self,
@@ -277,6 +304,9 @@ impl<'a> Lowerer<'a> {
         let Some(constants) = constants else {
             let function = self.frame.function;
             let name = Name::Spill(&function.expressions[expression]);
+            if !self.placement.in_memory.contains(&name) && self.placement.walks < MAX_WALKS {
+                self.misplaced.insert(name);
+            }
             let spelling = function.named_expressions.get(&expression).cloned();
             let (address, _) = self.private_memory(name, &spelling, ty);
             address.store(self.code, &leaves, &scalars, 0);

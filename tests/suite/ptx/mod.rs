@@ -118,6 +118,24 @@ fn an_array_is_in_memory_only_if_an_index_is_unknown() {
 }
 
 #[test]
+fn a_value_that_a_loop_indexes_goes_to_memory_before_the_loop() {
+    let ptx = of_body(
+        "@group(0) @binding(1) var<storage, read> rows: array<array<u32, 32>>;
+        fn sum(row: array<u32, 32>, count: u32) -> u32 {
+            var total = 0u;
+            for (var i = 0u; i < count; i++) { total += row[i]; }
+            return total;
+        }",
+        "data[id] = sum(rows[id], id % 32);",
+    );
+    let (before, after) = ptx.split_once(" bra ").unwrap();
+    assert!(
+        before.contains("st.local") && !after.contains("st.local"),
+        "{ptx}"
+    );
+}
+
+#[test]
 fn a_constant_divisor_takes_no_division() {
     let ptx = of_body("", "data[id] = data[id] / 7 + u32(i32(data[id]) % -10);");
     assert!(!ptx.contains("div.") && !ptx.contains("rem."), "{ptx}");
