@@ -110,14 +110,15 @@ fn measure<T: Float>(gpu: &Device, work: Work, shape: &[usize]) -> Result<Timing
     let start = Instant::now();
     let fft = gpu.fft::<T>(shape).batch(batch).plan()?;
     let plan_ms = start.elapsed().as_millis() as u64;
-    let (run, description): (&dyn Fn(&mut Buffer<Complex<T>>) -> Result<()>, _) = match work {
-        Work::Transform => (&|output| fft.forward_into(&input, output), fft.describe()?),
-        Work::Convolve => (
-            &|output| fft.convolve_into(&input, &spectrum, output),
-            fft.describe_convolution()?,
-        ),
+    let run = |output: &mut Buffer<Complex<T>>| match work {
+        Work::Transform => fft.forward_into(&input, output),
+        Work::Convolve => fft.convolve_into(&input, &spectrum, output),
     };
     let ms = device_ms(gpu, &mut output, |_| Ok(()), run)?;
+    let description = match work {
+        Work::Transform => fft.describe()?,
+        Work::Convolve => fft.describe_convolution()?,
+    };
 
     let expected = reference(work, shape, piece_batch)?;
     let (mut found, mut wrong, mut all) = (bytemuck::zeroed_vec::<Complex<T>>(piece_len), 0.0, 0.0);

@@ -13,7 +13,11 @@ def check(data: NDArray[Any], options: str, expected: NDArray[Any], dtype: str) 
     command = [sys.argv[1], "fft", "in.npy", "-o", "out.npy", "--device", "cpu", *options.split()]
     subprocess.run(command, check=True)
     found = np.load("out.npy")
-    assert (found.dtype, found.shape) == (dtype, expected.shape), (options, found.dtype, found.shape)
+    assert (found.dtype, found.shape) == (dtype, expected.shape), (
+        options,
+        found.dtype,
+        found.shape,
+    )
     limit = 1e-6 if dtype in ("complex64", "float32") else 2e-15
     assert np.linalg.norm(found - expected) <= limit * np.linalg.norm(expected), options
 
@@ -30,7 +34,12 @@ check(whole.astype("float16"), "", np.fft.fft(whole), "complex64")
 check(whole.astype("int16"), "--norm ortho", np.fft.fft(whole, norm="ortho"), "complex128")
 check(whole.astype("int16"), "--dtype f32", np.fft.fft(whole), "complex64")
 check(whole > 0, "--real", np.fft.rfft(whole > 0), "complex128")
-check(both, "--axes -1,0 --norm forward", np.fft.fftn(both, axes=(-1, 0), norm="forward"), "complex128")
+check(
+    both,
+    "--axes -1,0 --norm forward",
+    np.fft.fftn(both, axes=(-1, 0), norm="forward"),
+    "complex128",
+)
 check(real, "--real --axes 2,1", np.fft.rfftn(real, axes=(2, 1)), "complex128")
 check(both, "--real --inverse --axes 0,2", np.fft.irfftn(both, axes=(0, 2)), "float64")
 check(real.astype("float32"), "--real --inverse", np.fft.irfft(real), "float32")

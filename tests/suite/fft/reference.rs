@@ -6,6 +6,8 @@ use isogpu::Complex;
 
 pub type C64 = Complex<f64>;
 
+type LineTransform = Box<dyn Fn(&mut [C64])>;
+
 /// The unevaluated sum of two `f64`, with about 32 digits.
 #[derive(Clone, Copy, Default)]
 struct Wide(f64, f64);
@@ -120,7 +122,7 @@ fn radix_two(points: &[WideComplex], roots: &[WideComplex]) -> Vec<WideComplex> 
 }
 
 /// The forward transform of lines of `len` points, to about 25 digits before it is rounded.
-fn wide_transform(len: usize) -> Box<dyn Fn(&mut [C64])> {
+fn wide_transform(len: usize) -> LineTransform {
     let widen = |z: &C64| WideComplex(Wide(z.re, 0.0), Wide(z.im, 0.0));
     let round = |z: WideComplex| C64::new(z.0.0, z.1.0);
     if len.is_power_of_two() {

@@ -74,9 +74,9 @@ impl Machine {
                 .map(points),
             has_cheap_storage_barrier: is_ptx,
             compute_units: limits.compute_units.unwrap_or(32).max(1) as usize,
-            largest_radix: largest_radix,
-            easy_radix: easy_radix,
-            largest_prime: largest_prime,
+            largest_radix,
+            easy_radix,
+            largest_prime,
         }
     }
 
