@@ -18,7 +18,7 @@ const PROGRESS_STEPS: f64 = 100.0;
     isogpu sort scores.npy -o ranking.npy --argsort --descending\n  \
     isogpu sort keys.npy -o sorted.npy --values ids.npy --values-out sorted-ids.npy")]
 pub(super) struct Args {
-    /// The keys, of u32, i32, f32, u64, i64 or f64: .npy, a text table or raw binary
+    /// The keys, of any integer or float type: .npy, a text table or raw binary
     #[arg(value_name = "IN")]
     keys: PathBuf,
 
@@ -34,7 +34,7 @@ pub(super) struct Args {
     #[arg(long, conflicts_with_all = ["values", "values_out"])]
     argsort: bool,
 
-    /// An array of the keys' shape, with elements of 4 or 8 bytes, that moves with them
+    /// An array of the keys' shape, with elements of up to 8 bytes, that moves with them
     #[arg(long, value_name = "FILE", requires = "values_out")]
     values: Option<PathBuf>,
 
@@ -61,13 +61,17 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
             return Err(Error::invalid_argument("-o and --values-out name the same file").into());
         }
     }
-    let mut keys = args.input.read(&args.keys, console)?;
+    let keys = args.input.read(&args.keys, console)?;
+    let dtype = keys.dtype();
+    let mut keys = widened(keys)?;
     let (sort, row_len) = sort_for(&keys).map_err(io::in_file(&args.keys))?;
-    let mut values = match &args.values {
+    let values = match &args.values {
         Some(path) => Some(read_values(path, &args, &keys, console)?),
         None if args.argsort => Some(row_indices(&keys, row_len)?),
         None => None,
     };
+    let values_dtype = values.as_ref().map(Array::dtype);
+    let mut values = values.map(widened).transpose()?;
 
     let bar = console.progress(PROGRESS_STEPS as u64);
     let report = |share: f64| bar.set_position((share * PROGRESS_STEPS) as u64);
@@ -78,6 +82,9 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         sort(sorter.progress(&report), &mut keys, values.as_mut())
     })?;
     drop(bar);
+    let keys = keys.convert(dtype)?;
+    let narrowed = (values.zip(values_dtype)).map(|(values, dtype)| values.convert(dtype));
+    let values = narrowed.transpose()?;
 
     let result = values.as_ref().filter(|_| args.argsort).unwrap_or(&keys);
     // Neither file is replaced until both are whole.
@@ -87,7 +94,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     }
     staged.into_iter().try_for_each(io::Staged::commit)?;
 
-    let (device, dtype, output) = (gpu.info().id, keys.dtype(), args.output.display());
+    let (device, output) = (gpu.info().id, args.output.display());
     let summary = json!({
         "device": device,
         "dtype": dtype.name(),
@@ -113,6 +120,15 @@ fn destination(path: &Path) -> PathBuf {
     (path.canonicalize().ok().or_else(through_parent)).unwrap_or_else(|| path.to_owned())
 }
 
+/// The sort moves whole words, so a narrower type becomes the 32-bit one that holds all its values.
+fn widened(array: Array) -> Result<Array> {
+    match array.dtype() {
+        DType::F16 => array.convert(DType::F32),
+        narrow if narrow.size() < 4 => array.convert(DType::I32),
+        _ => Ok(array),
+    }
+}
+
 type Sort = fn(Sorter<'_>, &mut Array, Option<&mut Array>) -> Result<()>;
 
 /// The sort for the keys' type, and the length of their rows.
@@ -125,13 +141,7 @@ fn sort_for(keys: &Array) -> Result<(Sort, usize)> {
         DType::I64 => sort_as::<i64>,
         DType::F64 => sort_as::<f64>,
         other => {
-            let advice = if other.is_complex() {
-                ""
-            } else {
-                "; --dtype converts to one"
-            };
-            let message =
-                format!("keys must be u32, i32, f32, u64, i64 or f64, not {other}{advice}");
+            let message = format!("keys must be integers or floats, not {other}");
             return Err(Error::invalid_argument(message).with("dtype", other.name()));
         }
     };
@@ -167,10 +177,10 @@ fn read_values(path: &Path, args: &Args, keys: &Array, console: &Console) -> Res
         ))
         .with("keys", keys.len())
         .with("values", values.len())
-    } else if !matches!(values.dtype().size(), 4 | 8) {
+    } else if values.dtype().size() > 8 {
         let dtype = values.dtype();
         let message = format!(
-            "values must have 4 or 8 bytes each, and {dtype} has {}",
+            "values must have at most 8 bytes each, and {dtype} has {}",
             dtype.size()
         );
         Error::invalid_argument(message).with("dtype", dtype.name())
