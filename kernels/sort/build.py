@@ -58,7 +58,7 @@ def build_all(nvrtc: ctypes.CDLL) -> dict[Path, str]:
     for stage, *numbers in ROW.findall(TABLE.read_text()):
         key, value, threads = numbers[:3]
         for kind, is_float in (("int", "0"), ("float", "1")):
-            macros = dict(zip(MACROS, numbers), FLOAT_KEYS=is_float)
+            macros = dict(zip(MACROS, numbers, strict=True), FLOAT_KEYS=is_float)
             path = HERE / "ptx" / f"{stage}_{kind}{key}_{value}_{threads}.ptx"
             built[path] = compile_to_ptx(nvrtc, HERE / f"{stage}.cu", macros)
     return built

@@ -11,6 +11,8 @@ struct Job {
     chunk_tiles: u32,
     // Which digit, from the lowest.
     place: u32,
+    // 31 reverses each team of sweep.wgsl, which makes every tile need its repair; else 0.
+    @size(8) lane_flip: u32,
 }
 
 @group(0) @binding(0) var<uniform> job: Job;

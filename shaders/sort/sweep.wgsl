@@ -1,45 +1,37 @@
-// One radix pass: a workgroup orders a tile by one digit, and writes each bin out as a run.
+// One pass of Onesweep (Adinets and Merrill, arXiv 2206.01784), for devices on which a workgroup may wait
+// for another: it orders a tile by one digit, learns from the tiles before it where each bin goes, and
+// writes the bins out as runs.
 //
-// Keys are ranked by teams of 16 threads, which need not be a subgroup. A team has a word for each bin,
-// with a count in its high half and, while a round lasts, a bit for each member whose key is in the bin.
+// A key's position comes from an atomic add on its team's counter for its digit. That is stable if a team
+// of 32 threads is served in order, as a warp is on NVIDIA's GPUs. Nothing promises that, so the order is
+// checked, and repaired if it is wrong.
 
 @group(0) @binding(1) var<storage, read> keys_in: array<Key>;
 @group(0) @binding(2) var<storage, read_write> keys_out: array<Key>;
 @group(0) @binding(3) var<storage, read> values_in: array<Value>;
 @group(0) @binding(4) var<storage, read_write> values_out: array<Value>;
-// As count.wgsl and offsets.wgsl leave them. After the totals comes each pass's next ticket.
+// As count.wgsl leaves them. After the totals comes each pass's next ticket.
 @group(0) @binding(5) var<storage, read_write> tiles: array<atomic<u32>>;
-@group(0) @binding(6) var<storage, read> chunks: array<u32>;
-@group(0) @binding(7) var<storage, read_write> totals: array<atomic<u32>>;
+@group(0) @binding(6) var<storage, read_write> totals: array<atomic<u32>>;
 
-const TEAM = 16u;
-const TEAMS = TILE / ITEMS / TEAM;
-const ONE_KEY = 1u << TEAM;
+const WIDTH = TILE / ITEMS;
+const TEAM = 32u;
+const TEAMS = WIDTH / TEAM;
 
 // An entry of the look-back is a turn bit, which flips with each pass, and a count: of the tile's own keys
 // in the bin or, from TOTAL up, of all the row's keys before the end of those.
 const TURN = 1u << 31u;
 const TOTAL = 1u << 16u;
 
-// First the teams' words, then the keys, then the values: low words, and high words from TILE on.
-var<workgroup> room: array<atomic<u32>, max(TEAMS * BINS, TILE * max(KEY_WORDS, VALUE_WORDS))>;
+// A tag has a key's digit above the position that the key came from, so stable tags ascend.
+const ORIGINS = 1u << 16u;
+
+var<workgroup> counters: array<atomic<u32>, TEAMS * BINS>;
+// First the tags, and then each word of the keys and of the values in turn.
+var<workgroup> room: array<u32, TILE>;
 var<workgroup> ticket: u32;
 var<workgroup> has_two_digits: atomic<u32>;
-
-fn put(position: u32, words: vec2u, count: u32) {
-    atomicStore(&room[position], words.x);
-    if count == 2u {
-        atomicStore(&room[TILE + position], words.y);
-    }
-}
-
-fn take(position: u32, count: u32) -> vec2u {
-    var words = vec2u(atomicLoad(&room[position]));
-    if count == 2u {
-        words.y = atomicLoad(&room[TILE + position]);
-    }
-    return words;
-}
+var<workgroup> needs_repair: atomic<u32>;
 
 // The row's keys that go before those of the tile and bin that `own_entry` belongs to.
 fn look_back(own_entry: u32, earlier_tiles: u32, turn: u32) -> u32 {
@@ -66,18 +58,28 @@ fn look_back(own_entry: u32, earlier_tiles: u32, turn: u32) -> u32 {
     return sum - TOTAL;
 }
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+// Two rounds of an odd-even sort of the tags.
+fn repair(thread: u32) {
+    for (var round = 0u; round < 2u; round++) {
+        for (var position = 1u + round + 2u * thread; position < TILE; position += 2u * WIDTH) {
+            let pair = vec2u(room[position - 1u], room[position]);
+            room[position - 1u] = min(pair.x, pair.y);
+            room[position] = max(pair.x, pair.y);
+        }
+        workgroupBarrier();
+    }
+}
+
+@compute @workgroup_size(WIDTH)
+fn main(@builtin(local_invocation_index) thread: u32) {
     if thread == 0u {
         atomicStore(&has_two_digits, 0u);
+        atomicStore(&needs_repair, 0u);
         // Tickets go out in the order that workgroups start, so one waits only for others that are running.
-        ticket = group.x;
-        if LOOK_BACK {
-            ticket = atomicAdd(&totals[job.rows * PLACES * BINS + job.place], 1u);
-        }
+        ticket = atomicAdd(&totals[job.rows * PLACES * BINS + job.place], 1u);
     }
-    for (var team = 0u; team < TEAMS; team++) {
-        atomicStore(&room[team * BINS + thread], 0u);
+    for (var part = 0u; part < BINS / TEAM; part++) {
+        atomicStore(&counters[part * WIDTH + thread], 0u);
     }
     let number = workgroupUniformLoad(&ticket);
     let row = number / job.row_tiles;
@@ -85,127 +87,146 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let row_start = row * job.row_len;
     let tile_start = row_start + tile * TILE;
     let len = min(TILE, job.row_len - tile * TILE);
-    let member = thread % TEAM;
-    let first = thread / TEAM * TEAM * ITEMS + member;
-    let team_words = thread / TEAM * BINS;
+    let first = thread / TEAM * TEAM * ITEMS + ((thread % TEAM) ^ job.lane_flip);
+    let team_counters = thread / TEAM * BINS;
 
     var held: array<Key, ITEMS>;
     for (var i = 0u; i < ITEMS; i++) {
         held[i] = keys_in[tile_start + min(first + i * TEAM, len - 1u)];
     }
-    let first_digit = digit_of(keys_in[tile_start], job.place);
+    // What lies past the row's end goes last. It is counted too, but no tile looks back at this one.
+    var tags: array<u32, ITEMS>;
+    for (var i = 0u; i < ITEMS; i++) {
+        tags[i] = select(BINS - 1u, digit_of(held[i], job.place), first + i * TEAM < len);
+    }
+    // Threads would queue for the counter of a digit that all their keys have, so each adds once.
     var differences = 0u;
     for (var i = 0u; i < ITEMS; i++) {
-        differences |= digit_of(held[i], job.place) ^ first_digit;
+        differences |= tags[i] ^ tags[0];
     }
-    if differences != 0u {
-        atomicStore(&has_two_digits, 1u);
-    }
-    workgroupBarrier();
-    // A tile of one digit is in order already, and its threads would all queue for one word.
-    let is_mixed = atomicLoad(&has_two_digits) != 0u;
-    let ranked_len = select(0u, len, is_mixed);
-
-    // Two to a word: first among the team's keys of the bin, and then in the tile.
-    var positions: array<u32, (ITEMS + 1u) / 2u>;
-    for (var i = 0u; i < ITEMS; i++) {
-        let word = team_words + digit_of(held[i], job.place);
-        let takes_part = first + i * TEAM < ranked_len;
-        if takes_part {
-            atomicAdd(&room[word], ONE_KEY | (1u << member));
+    if differences == 0u {
+        atomicAdd(&counters[team_counters + tags[0]], ITEMS);
+    } else {
+        for (var i = 0u; i < ITEMS; i++) {
+            atomicAdd(&counters[team_counters + tags[i]], 1u);
         }
-        workgroupBarrier();
-        var seen = 0u;
-        if takes_part {
-            seen = atomicLoad(&room[word]);
-        }
-        workgroupBarrier();
-        let from_here_on = (seen % ONE_KEY) >> member;
-        if from_here_on == 1u {
-            atomicSub(&room[word], seen % ONE_KEY);
-        }
-        positions[i / 2u] |= (seen / ONE_KEY - countOneBits(from_here_on)) << (i % 2u * 16u);
     }
     workgroupBarrier();
 
-    // From here on a thread also looks after the bin of its own number.
-    var size = select(0u, len, !is_mixed & (thread == first_digit));
-    for (var team = 0u; team < TEAMS; team++) {
-        size += atomicLoad(&room[team * BINS + thread]) / ONE_KEY;
-    }
+    // The first threads also look after a bin each.
     let entry = number * BINS + thread;
     let turn = select(TURN, 0u, job.place % 2u == 1u);
+    var size = 0u;
     var before = 0u;
-    if !LOOK_BACK || tile == 0u {
-        before = sum_before(atomicLoad(&totals[(row * PLACES + job.place) * BINS + thread]), thread);
+    if tile == 0u {
+        before = sum_before(atomicLoad(&totals[(row * PLACES + job.place) * BINS + thread % BINS]), thread);
     }
-    if LOOK_BACK {
+    if thread < BINS {
+        for (var team = 0u; team < TEAMS; team++) {
+            size += atomicLoad(&counters[team * BINS + thread]);
+        }
         atomicStore(&tiles[entry], turn | (size + select(0u, TOTAL + before, tile == 0u)));
-    } else {
-        before += atomicLoad(&tiles[entry]) + chunks[(row * BINS + thread) * job.row_chunks + tile / job.chunk_tiles];
+        if size % TILE != 0u {
+            atomicStore(&has_two_digits, 1u);
+        }
     }
     let start = sum_before(size, thread);
-    var next = start;
-    for (var team = 0u; team < TEAMS; team++) {
-        let count = atomicLoad(&room[team * BINS + thread]) / ONE_KEY;
-        atomicStore(&room[team * BINS + thread], next);
-        next += count;
-    }
-    workgroupBarrier();
-    for (var i = 0u; i < ITEMS; i++) {
-        var base = first + i * TEAM;
-        if base < ranked_len {
-            base = atomicLoad(&room[team_words + digit_of(held[i], job.place)]);
+    if thread < BINS {
+        var next = start;
+        for (var team = 0u; team < TEAMS; team++) {
+            let count = atomicLoad(&counters[team * BINS + thread]);
+            atomicStore(&counters[team * BINS + thread], next);
+            next += count;
         }
-        positions[i / 2u] += base << (i % 2u * 16u);
     }
     workgroupBarrier();
 
-    for (var i = 0u; i < ITEMS; i++) {
-        if first + i * TEAM < len {
-            put(extractBits(positions[i / 2u], i % 2u * 16u, 16u), vec2u(held[i]), KEY_WORDS);
+    if atomicLoad(&has_two_digits) == 0u {
+        for (var i = 0u; i < ITEMS; i++) {
+            room[first + i * TEAM] = tags[i] * ORIGINS + first + i * TEAM;
+        }
+    } else {
+        for (var i = 0u; i < ITEMS; i++) {
+            room[atomicAdd(&counters[team_counters + tags[i]], 1u)] = tags[i] * ORIGINS + first + i * TEAM;
         }
     }
+    if thread < BINS {
+        if tile > 0u {
+            before = look_back(entry, tile, turn);
+            atomicStore(&tiles[entry], turn | (TOTAL + before + size));
+        }
+        // What takes a position in this bin to an index of the output.
+        addends[thread] = row_start + before - start;
+    }
+    workgroupBarrier();
+
+    // From here on `tags` are those of the positions that this thread writes out.
+    loop {
+        var is_stable = true;
+        for (var i = 0u; i < ITEMS; i++) {
+            tags[i] = room[i * WIDTH + thread];
+            is_stable &= room[max(i * WIDTH + thread, 1u) - 1u] <= tags[i];
+        }
+        if !is_stable {
+            atomicStore(&needs_repair, 1u);
+        }
+        if workgroupUniformLoad(&needs_repair) == 0u {
+            break;
+        }
+        atomicStore(&needs_repair, 0u);
+        repair(thread);
+    }
+
     var waiting: array<Value, ITEMS>;
-    if VALUE_WORDS > 0u {
-        for (var i = 0u; i < ITEMS; i++) {
-            waiting[i] = values_in[tile_start + min(first + i * TEAM, len - 1u)];
-        }
-    }
-    if LOOK_BACK && tile > 0u {
-        before = look_back(entry, tile, turn);
-        atomicStore(&tiles[entry], turn | (TOTAL + before + size));
-    }
-    // What takes a position in this bin to an index of the output.
-    addends[thread] = row_start + before - start;
-    workgroupBarrier();
-
-    var digits: array<u32, (ITEMS + 3u) / 4u>;
     for (var i = 0u; i < ITEMS; i++) {
-        let position = i * THREADS + thread;
-        let key = as_key(take(min(position, len - 1u), KEY_WORDS));
-        let digit = digit_of(key, job.place);
-        let index = addends[digit] + position;
-        digits[i / 4u] |= digit << (i % 4u * 8u);
-        if position < len {
-            keys_out[index] = key;
+        room[first + i * TEAM] = vec2u(held[i]).x;
+        if VALUE_WORDS > 0u {
+            waiting[i] = values_in[tile_start + min(i * WIDTH + thread, len - 1u)];
         }
     }
-    if VALUE_WORDS > 0u {
-        workgroupBarrier();
+    workgroupBarrier();
+    var low_words: array<u32, ITEMS>;
+    if KEY_WORDS == 2u {
         for (var i = 0u; i < ITEMS; i++) {
-            if first + i * TEAM < len {
-                put(extractBits(positions[i / 2u], i % 2u * 16u, 16u), vec2u(waiting[i]), VALUE_WORDS);
-            }
+            low_words[i] = room[tags[i] % ORIGINS];
         }
         workgroupBarrier();
         for (var i = 0u; i < ITEMS; i++) {
-            let position = i * THREADS + thread;
-            let value = as_value(take(min(position, len - 1u), VALUE_WORDS));
-            let index = addends[extractBits(digits[i / 4u], i % 4u * 8u, 8u)] + position;
-            if position < len {
-                values_out[index] = value;
-            }
+            room[first + i * TEAM] = vec2u(held[i]).y;
+        }
+        workgroupBarrier();
+    }
+    for (var i = 0u; i < ITEMS; i++) {
+        let word = room[tags[i] % ORIGINS];
+        let index = addends[tags[i] / ORIGINS] + i * WIDTH + thread;
+        if i * WIDTH + thread < len {
+            keys_out[index] = as_key(vec2u(select(word, low_words[i], KEY_WORDS == 2u), word));
+        }
+    }
+    if VALUE_WORDS == 0u {
+        return;
+    }
+
+    workgroupBarrier();
+    for (var i = 0u; i < ITEMS; i++) {
+        room[i * WIDTH + thread] = vec2u(waiting[i]).x;
+    }
+    workgroupBarrier();
+    if VALUE_WORDS == 2u {
+        for (var i = 0u; i < ITEMS; i++) {
+            low_words[i] = room[tags[i] % ORIGINS];
+        }
+        workgroupBarrier();
+        for (var i = 0u; i < ITEMS; i++) {
+            room[i * WIDTH + thread] = vec2u(waiting[i]).y;
+        }
+        workgroupBarrier();
+    }
+    for (var i = 0u; i < ITEMS; i++) {
+        let word = room[tags[i] % ORIGINS];
+        let index = addends[tags[i] / ORIGINS] + i * WIDTH + thread;
+        if i * WIDTH + thread < len {
+            values_out[index] = as_value(vec2u(select(word, low_words[i], VALUE_WORDS == 2u), word));
         }
     }
 }

@@ -28,8 +28,7 @@ impl Job {
         Self {
             flip: format.flip(),
             items: tile.items,
-            // No GPU is known to need the repair, so only this tests it.
-            lane_flip: if gpu.checks_ops() { 31 } else { 0 },
+            lane_flip: super::lane_flip(gpu),
             ..Self::zeroed()
         }
     }

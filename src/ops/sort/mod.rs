@@ -250,6 +250,12 @@ impl<'a> Sorter<'a> {
     }
 }
 
+/// The look-back kernels repair a tile whose lanes were served out of order. No GPU is known to need that,
+/// so `checked_ops` tests it by reversing them.
+fn lane_flip(gpu: &Device) -> u32 {
+    if gpu.checks_ops() { 31 } else { 0 }
+}
+
 impl std::fmt::Debug for Sorter<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Sorter")

@@ -28,6 +28,8 @@ struct Job {
     row_chunks: u32,
     chunk_tiles: u32,
     place: u32,
+    lane_flip: u32,
+    padding: u32,
 }
 
 impl Job {
@@ -198,10 +200,10 @@ pub(super) struct Radix {
     count: Kernel,
     /// `None` with the look-back.
     offsets: Option<Kernel>,
-    sweep: Kernel,
+    pass: Kernel,
     job: Job,
     places: u32,
-    unused: Unused<3>,
+    unused: Unused<2>,
 }
 
 impl Radix {
@@ -216,36 +218,50 @@ impl Radix {
             } else {
                 "one_digit"
             },
-            ..Recipe::new("sort/count", keys_alone, tile)
+            ..Recipe::new(
+                "sort/count",
+                keys_alone,
+                PortableTile {
+                    items: tile.len.div_ceil(THREADS),
+                    ..tile
+                },
+            )
         };
         let offsets = Recipe {
             is_float: false,
             ..Recipe::without_tables("sort/offsets", keys_alone, 1)
         };
         let offsets = (!tile.look_back).then(|| offsets.build(gpu, shader!("prefix", "offsets")));
+        let (name, source) = match tile.look_back {
+            true => ("sort/sweep", shader!("prefix", "sweep")),
+            false => ("sort/scatter", shader!("prefix", "scatter")),
+        };
         Ok(Self {
             count: count.build(gpu, shader!("count"))?,
             offsets: offsets.transpose()?,
-            sweep: Recipe::new("sort/sweep", format, tile)
-                .build(gpu, shader!("prefix", "sweep"))?,
-            job: Job::new(format),
+            pass: Recipe::new(name, format, tile).build(gpu, source)?,
+            job: Job {
+                lane_flip: super::lane_flip(gpu),
+                ..Job::new(format)
+            },
             places: format.key_bytes,
             unused: Unused::new(gpu)?,
         })
     }
 
     pub fn sort(&self, batch: Batch, data: &Arrays, spare: &Arrays, tables: &Tables) -> Result<()> {
-        let chunks = match self.offsets {
-            Some(_) => &tables.chunks,
-            None => &self.unused.0[2],
-        };
         let start = |kernel, place| {
             let job = Job {
                 place,
                 ..self.job.of(batch)
             };
-            let call = Kernel::call(kernel).uniform("job", job);
-            (call.bind_region("chunks", chunks)).bind_region("totals", &tables.totals)
+            let call = Kernel::call(kernel)
+                .uniform("job", job)
+                .bind_region("totals", &tables.totals);
+            match self.offsets {
+                Some(_) => call.bind_region("chunks", &tables.chunks),
+                None => call,
+            }
         };
         let count = |place, keys| {
             let call = start(&self.count, place).bind_region("tiles", &tables.tiles);
@@ -264,7 +280,7 @@ impl Radix {
                     .workgroups(batch.rows * 256)
                     .launch()?;
             }
-            let call = start(&self.sweep, place).bind_region("tiles", &tables.tiles);
+            let call = start(&self.pass, place).bind_region("tiles", &tables.tiles);
             let call = self.unused.bind(0, call, ["keys_in", "values_in"], from);
             let call = self.unused.bind(1, call, ["keys_out", "values_out"], to);
             call.workgroups(batch.rows * batch.row_tiles).launch()?;

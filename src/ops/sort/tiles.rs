@@ -3,7 +3,7 @@
 use super::key::Format;
 use crate::info::{DeviceInfo, Feature};
 
-/// Threads in a workgroup of every WGSL kernel: one for each bin.
+/// Threads in a workgroup of the WGSL kernels but `sweep.wgsl`: one for each bin.
 pub(super) const THREADS: u32 = 256;
 /// Keys for each thread of `short.wgsl`.
 pub(super) const SHORT_ITEMS: u32 = 8;
@@ -12,10 +12,12 @@ pub(super) const MERGE_ITEMS: u32 = 8;
 /// On CUDA, a longer row is worth a block of its own.
 pub(super) const LONGEST_SHARED_ROW: u64 = 512;
 
-/// Keys for each thread of `sweep.wgsl`, the most first. Odd counts spread even runs over the banks.
-const SWEEP_ITEMS: [u32; 5] = [31, 23, 15, 11, 7];
-/// The workgroup memory of `sweep.wgsl` besides its tile.
-const SWEEP_FIXED_BYTES: u32 = 1152;
+/// The threads of `sweep.wgsl`, and the keys for each. Odd counts spread even runs over the banks.
+const SWEEP_SHAPE: [u32; 2] = [512, 15];
+/// Keys for each thread of `scatter.wgsl`: the first that fits.
+const SCATTER_ITEMS: [u32; 3] = [15, 11, 7];
+/// The workgroup memory of those two besides their tiles and counters.
+const FIXED_BYTES: u32 = 1152;
 
 /// A committed CUDA kernel.
 #[derive(Clone, Copy)]
@@ -99,30 +101,35 @@ pub(super) struct PortableTile {
 impl PortableTile {
     pub fn new(info: &DeviceInfo, format: Format) -> Self {
         const TEAM: u32 = 16;
-        const TABLE_BYTES: u32 = 1024;
+        const BINS_BYTES: u32 = 1024;
 
         let bytes = info.limits.workgroup_bytes;
-        // Kernels that run on a CPU compile and run faster with a small tile, which must still dwarf its table.
-        let most = if info.is_hardware() {
-            48 << 10
-        } else {
-            17 << 10
-        };
-        let room = bytes
-            .min(most + SWEEP_FIXED_BYTES)
-            .saturating_sub(SWEEP_FIXED_BYTES);
-        let holders = (room / TABLE_BYTES * TEAM).clamp(TEAM, THREADS);
+        let [threads, items] = SWEEP_SHAPE;
+        if info.has(Feature::ForwardProgress)
+            && threads
+                <= info
+                    .limits
+                    .workgroup_threads
+                    .min(info.limits.workgroup_size[0])
+            && threads * (32 + 4 * items) + FIXED_BYTES <= bytes
+        {
+            return Self {
+                len: threads * items,
+                items,
+                columns: 32,
+                look_back: true,
+            };
+        }
+        // Where the teams' words would not fit, some threads hold no keys.
+        let room = bytes.saturating_sub(FIXED_BYTES);
+        let holders = (room / BINS_BYTES * TEAM).clamp(TEAM, THREADS);
         let fits = |&items: &u32| holders * items * format.widest_bytes() as u32 <= room;
-        let items = SWEEP_ITEMS.into_iter().find(fits).unwrap_or(1);
-        let look_back = info.has(Feature::ForwardProgress);
+        let items = SCATTER_ITEMS.into_iter().find(fits).unwrap_or(1);
         Self {
             len: holders * items,
             items,
-            columns: match info.is_hardware() && bytes >= 32 * TABLE_BYTES {
-                true => 32,
-                false => 8,
-            },
-            look_back,
+            columns: 8,
+            look_back: false,
         }
     }
 }

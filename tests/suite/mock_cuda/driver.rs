@@ -108,7 +108,8 @@ export! {
         let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
         let version = text.lines().find_map(|line| line.trim_start().strip_prefix(".version "));
         let is_too_new = version.is_none_or(|version| version.trim() > "6.5");
-        if is_too_new || mode("rejects-ptx") { 218 } else { put(module, 1) + sticky() }
+        let is_refused = mode("rejects-ptx") || mode("rejects-tuned-ptx") && text.contains("NVVM");
+        if is_too_new || is_refused { 218 } else { put(module, 1) + sticky() }
     }
     cuModuleUnload() { sticky() }
     cuModuleGetFunction(function: *mut usize) { put(function, 1) }

@@ -231,3 +231,22 @@ fn a_command_says_that_it_fell_back_unless_its_device_was_named() {
         assert_ne!(folder.load::<u32>("out.npy").1, [0]);
     });
 }
+
+/// The names of the WGSL kernels that a long sort builds.
+fn translated_for_a_sort() -> String {
+    let gpu = Device::open("cuda").unwrap();
+    gpu.sort(&mut gpu.alloc::<u32>(100_000).unwrap()).unwrap();
+    format!("{:?}", gpu.built_kernels())
+}
+
+#[test]
+fn an_old_driver_takes_the_sorts_tuned_ptx() {
+    with_mock("well", || assert_eq!(translated_for_a_sort(), "[]"));
+}
+
+#[test]
+fn a_driver_that_refuses_the_tuned_ptx_gets_the_translated_wgsl() {
+    with_mock("rejects-tuned-ptx", || {
+        assert!(translated_for_a_sort().contains("sort/sweep"));
+    });
+}

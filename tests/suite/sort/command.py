@@ -13,7 +13,7 @@ random = np.random.default_rng(1)
 
 def sort(arguments, status=0):
     command = [ISOGPU, "sort", "--json", "--device", DEVICE, *arguments.split()]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == status, (arguments, done.stderr)
     return json.loads(done.stdout)
 
