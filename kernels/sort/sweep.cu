@@ -147,8 +147,17 @@ extern "C" __global__ __launch_bounds__(THREADS, RESIDENT) void sort_sweep(
     needs_repair |= (i > 0 || thread > 0) & is_misplaced(place);
     store_if(int(THREADS * i) < left, keys_out + (shared.shifts[digit] + place), key);
   }
+  // Without origins, a key whose digits so far are all ones could also have changed places with the filling.
+  const auto is_like_filling = [&](u32 place) -> bool { return tile_keys[place] == last_key(job); };
+  if (!kHasOrigins) {
+#pragma unroll 1
+    for (u32 place = len + thread; place < tile_len; place += THREADS) needs_repair |= !is_like_filling(place);
+  }
   if (__syncthreads_or(needs_repair)) {
-    repair(tile_keys, kHasOrigins ? origins : nullptr, tile_len, is_misplaced);
+    repair(tile_keys, kHasOrigins ? origins : nullptr, tile_len, [&](u32 place) -> bool {
+      const bool is_at_end = !kHasOrigins && place + 32 > len;
+      return is_misplaced(place) || (is_at_end && is_like_filling(place - 1) && !is_like_filling(place));
+    });
 #pragma unroll 1
     for (u32 place = thread; place < len; place += THREADS) {
       keys_out[shared.shifts[digit_of(tile_keys[place], job, pass)] + place] = tile_keys[place];

@@ -3,12 +3,14 @@
 @group(0) @binding(1) var<storage, read> keys: array<Key>;
 // For each tile and bin: the look-back's entry, or else the keys in the chunk's earlier tiles.
 @group(0) @binding(2) var<storage, read_write> tiles: array<u32>;
-// For each row, bin and chunk: its keys.
+// For each row, chunk and bin: its keys.
 @group(0) @binding(3) var<storage, read_write> chunks: array<u32>;
 // For each row, place and bin: its keys.
 @group(0) @binding(4) var<storage, read_write> totals: array<atomic<u32>>;
 
-// Neighbouring threads add to different columns, and so to different banks.
+// Neighbouring threads add to different columns, so that equal keys do not all queue for one word. More
+// columns would leave room for fewer workgroups.
+const COLUMNS = 8u;
 var<workgroup> counts: array<atomic<u32>, BINS * COLUMNS>;
 
 fn clear(thread: u32) {
@@ -73,8 +75,7 @@ fn every_digit(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_in
 @compute @workgroup_size(THREADS)
 fn one_digit(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let row = group.x / job.row_chunks;
-    let chunk = group.x % job.row_chunks;
-    let first = chunk * job.chunk_tiles;
+    let first = group.x % job.row_chunks * job.chunk_tiles;
     clear(thread);
     var so_far = 0u;
     for (var tile = first; tile < min(first + job.chunk_tiles, job.row_tiles); tile++) {
@@ -84,5 +85,5 @@ fn one_digit(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_inde
         so_far = sum_columns(thread, 0u, 1u);
         workgroupBarrier();
     }
-    chunks[(row * BINS + thread) * job.row_chunks + chunk] = so_far;
+    chunks[group.x * BINS + thread] = so_far;
 }

@@ -6,19 +6,21 @@
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
     let each = (job.row_chunks + THREADS - 1u) / THREADS;
-    let start = group.x * job.row_chunks + thread * each;
-    let end = min(start + each, (group.x + 1u) * job.row_chunks);
+    let row = group.x / BINS;
+    let bin = group.x % BINS;
+    let start = row * job.row_chunks + thread * each;
+    let end = min(start + each, (row + 1u) * job.row_chunks);
     var own = 0u;
-    for (var index = start; index < end; index++) {
-        own += chunks[index];
+    for (var chunk = start; chunk < end; chunk++) {
+        own += chunks[chunk * BINS + bin];
     }
     var sum = sum_before(own, thread);
-    for (var index = start; index < end; index++) {
-        let count = chunks[index];
-        chunks[index] = sum;
+    for (var chunk = start; chunk < end; chunk++) {
+        let count = chunks[chunk * BINS + bin];
+        chunks[chunk * BINS + bin] = sum;
         sum += count;
     }
     if thread == THREADS - 1u {
-        totals[(group.x / BINS * PLACES + job.place) * BINS + group.x % BINS] = sum;
+        totals[(row * PLACES + job.place) * BINS + bin] = sum;
     }
 }

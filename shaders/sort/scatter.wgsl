@@ -53,6 +53,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let first = thread / TEAM * TEAM * ITEMS + member;
     let team_words = thread / TEAM * BINS;
 
+    // A thread also looks after the bin of its own number.
+    let chunk = row * job.row_chunks + tile / job.chunk_tiles;
+    let in_earlier_tiles = chunks[chunk * BINS + thread] + tiles[group.x * BINS + thread];
+    let in_row = totals[(row * PLACES + job.place) * BINS + thread];
+
     var held: array<Key, ITEMS>;
     for (var i = 0u; i < ITEMS; i++) {
         held[i] = keys_in[tile_start + min(first + i * TEAM, len - 1u)];
@@ -92,14 +97,11 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     workgroupBarrier();
 
-    // From here on a thread also looks after the bin of its own number.
     var size = select(0u, len, !is_mixed & (thread == first_digit));
     for (var team = 0u; team < TEAMS; team++) {
         size += atomicLoad(&room[team * BINS + thread]) / ONE_KEY;
     }
-    let chunk = (row * BINS + thread) * job.row_chunks + tile / job.chunk_tiles;
-    let in_earlier_tiles = chunks[chunk] + tiles[group.x * BINS + thread];
-    let before = in_earlier_tiles + sum_before(totals[(row * PLACES + job.place) * BINS + thread], thread);
+    let before = in_earlier_tiles + sum_before(in_row, thread);
     let start = sum_before(size, thread);
     var next = start;
     for (var team = 0u; team < TEAMS; team++) {

@@ -26,12 +26,19 @@ const TOTAL = 1u << 16u;
 // A tag has a key's digit above the position that the key came from, so stable tags ascend.
 const ORIGINS = 1u << 16u;
 
-var<workgroup> counters: array<atomic<u32>, TEAMS * BINS>;
-// First the tags, and then each word of the keys and of the values in turn.
-var<workgroup> room: array<u32, TILE>;
+// First each team's counters, then the tags, and then each word of the keys and of the values in turn.
+var<workgroup> room: array<atomic<u32>, max(TEAMS * BINS, TILE)>;
 var<workgroup> ticket: u32;
 var<workgroup> has_two_digits: atomic<u32>;
 var<workgroup> needs_repair: atomic<u32>;
+
+fn put(position: u32, word: u32) {
+    atomicStore(&room[position], word);
+}
+
+fn take(position: u32) -> u32 {
+    return atomicLoad(&room[position]);
+}
 
 // The row's keys that go before those of the tile and bin that `own_entry` belongs to.
 fn look_back(own_entry: u32, earlier_tiles: u32, turn: u32) -> u32 {
@@ -62,9 +69,9 @@ fn look_back(own_entry: u32, earlier_tiles: u32, turn: u32) -> u32 {
 fn repair(thread: u32) {
     for (var round = 0u; round < 2u; round++) {
         for (var position = 1u + round + 2u * thread; position < TILE; position += 2u * WIDTH) {
-            let pair = vec2u(room[position - 1u], room[position]);
-            room[position - 1u] = min(pair.x, pair.y);
-            room[position] = max(pair.x, pair.y);
+            let pair = vec2u(take(position - 1u), take(position));
+            put(position - 1u, min(pair.x, pair.y));
+            put(position, max(pair.x, pair.y));
         }
         workgroupBarrier();
     }
@@ -79,7 +86,7 @@ fn main(@builtin(local_invocation_index) thread: u32) {
         ticket = atomicAdd(&totals[job.rows * PLACES * BINS + job.place], 1u);
     }
     for (var part = 0u; part < BINS / TEAM; part++) {
-        atomicStore(&counters[part * WIDTH + thread], 0u);
+        put(part * WIDTH + thread, 0u);
     }
     let number = workgroupUniformLoad(&ticket);
     let row = number / job.row_tiles;
@@ -105,10 +112,10 @@ fn main(@builtin(local_invocation_index) thread: u32) {
         differences |= tags[i] ^ tags[0];
     }
     if differences == 0u {
-        atomicAdd(&counters[team_counters + tags[0]], ITEMS);
+        atomicAdd(&room[team_counters + tags[0]], ITEMS);
     } else {
         for (var i = 0u; i < ITEMS; i++) {
-            atomicAdd(&counters[team_counters + tags[i]], 1u);
+            atomicAdd(&room[team_counters + tags[i]], 1u);
         }
     }
     workgroupBarrier();
@@ -123,7 +130,7 @@ fn main(@builtin(local_invocation_index) thread: u32) {
     }
     if thread < BINS {
         for (var team = 0u; team < TEAMS; team++) {
-            size += atomicLoad(&counters[team * BINS + thread]);
+            size += take(team * BINS + thread);
         }
         atomicStore(&tiles[entry], turn | (size + select(0u, TOTAL + before, tile == 0u)));
         if size % TILE != 0u {
@@ -134,21 +141,26 @@ fn main(@builtin(local_invocation_index) thread: u32) {
     if thread < BINS {
         var next = start;
         for (var team = 0u; team < TEAMS; team++) {
-            let count = atomicLoad(&counters[team * BINS + thread]);
-            atomicStore(&counters[team * BINS + thread], next);
+            let count = take(team * BINS + thread);
+            put(team * BINS + thread, next);
             next += count;
         }
     }
     workgroupBarrier();
 
+    // Until the counters are done with, a tag holds the position that its key goes to.
     if atomicLoad(&has_two_digits) == 0u {
         for (var i = 0u; i < ITEMS; i++) {
-            room[first + i * TEAM] = tags[i] * ORIGINS + first + i * TEAM;
+            tags[i] = tags[i] * ORIGINS + first + i * TEAM;
         }
     } else {
         for (var i = 0u; i < ITEMS; i++) {
-            room[atomicAdd(&counters[team_counters + tags[i]], 1u)] = tags[i] * ORIGINS + first + i * TEAM;
+            tags[i] = tags[i] * ORIGINS + atomicAdd(&room[team_counters + tags[i]], 1u);
         }
+    }
+    workgroupBarrier();
+    for (var i = 0u; i < ITEMS; i++) {
+        put(tags[i] % ORIGINS, (tags[i] & ~(ORIGINS - 1u)) + first + i * TEAM);
     }
     if thread < BINS {
         if tile > 0u {
@@ -164,8 +176,8 @@ fn main(@builtin(local_invocation_index) thread: u32) {
     loop {
         var is_stable = true;
         for (var i = 0u; i < ITEMS; i++) {
-            tags[i] = room[i * WIDTH + thread];
-            is_stable &= room[max(i * WIDTH + thread, 1u) - 1u] <= tags[i];
+            tags[i] = take(i * WIDTH + thread);
+            is_stable &= take(max(i * WIDTH + thread, 1u) - 1u) <= tags[i];
         }
         if !is_stable {
             atomicStore(&needs_repair, 1u);
@@ -179,7 +191,7 @@ fn main(@builtin(local_invocation_index) thread: u32) {
 
     var waiting: array<Value, ITEMS>;
     for (var i = 0u; i < ITEMS; i++) {
-        room[first + i * TEAM] = vec2u(held[i]).x;
+        put(first + i * TEAM, vec2u(held[i]).x);
         if VALUE_WORDS > 0u {
             waiting[i] = values_in[tile_start + min(i * WIDTH + thread, len - 1u)];
         }
@@ -188,16 +200,16 @@ fn main(@builtin(local_invocation_index) thread: u32) {
     var low_words: array<u32, ITEMS>;
     if KEY_WORDS == 2u {
         for (var i = 0u; i < ITEMS; i++) {
-            low_words[i] = room[tags[i] % ORIGINS];
+            low_words[i] = take(tags[i] % ORIGINS);
         }
         workgroupBarrier();
         for (var i = 0u; i < ITEMS; i++) {
-            room[first + i * TEAM] = vec2u(held[i]).y;
+            put(first + i * TEAM, vec2u(held[i]).y);
         }
         workgroupBarrier();
     }
     for (var i = 0u; i < ITEMS; i++) {
-        let word = room[tags[i] % ORIGINS];
+        let word = take(tags[i] % ORIGINS);
         let index = addends[tags[i] / ORIGINS] + i * WIDTH + thread;
         if i * WIDTH + thread < len {
             keys_out[index] = as_key(vec2u(select(word, low_words[i], KEY_WORDS == 2u), word));
@@ -209,21 +221,21 @@ fn main(@builtin(local_invocation_index) thread: u32) {
 
     workgroupBarrier();
     for (var i = 0u; i < ITEMS; i++) {
-        room[i * WIDTH + thread] = vec2u(waiting[i]).x;
+        put(i * WIDTH + thread, vec2u(waiting[i]).x);
     }
     workgroupBarrier();
     if VALUE_WORDS == 2u {
         for (var i = 0u; i < ITEMS; i++) {
-            low_words[i] = room[tags[i] % ORIGINS];
+            low_words[i] = take(tags[i] % ORIGINS);
         }
         workgroupBarrier();
         for (var i = 0u; i < ITEMS; i++) {
-            room[i * WIDTH + thread] = vec2u(waiting[i]).y;
+            put(i * WIDTH + thread, vec2u(waiting[i]).y);
         }
         workgroupBarrier();
     }
     for (var i = 0u; i < ITEMS; i++) {
-        let word = room[tags[i] % ORIGINS];
+        let word = take(tags[i] % ORIGINS);
         let index = addends[tags[i] / ORIGINS] + i * WIDTH + thread;
         if i * WIDTH + thread < len {
             values_out[index] = as_value(vec2u(select(word, low_words[i], VALUE_WORDS == 2u), word));

@@ -80,7 +80,6 @@ impl Recipe {
         let tile = PortableTile {
             len: THREADS * items,
             items,
-            columns: 0,
             look_back: false,
         };
         Self::new(name, format, tile)
@@ -108,8 +107,8 @@ impl Recipe {
         let Self { is_float, tile, .. } = self;
         let mut text = format!(
             "const FLOAT_KEYS = {is_float};\nconst LOOK_BACK = {};\n\
-             const TILE = {}u;\nconst ITEMS = {}u;\nconst COLUMNS = {}u;\n",
-            tile.look_back, tile.len, tile.items, tile.columns
+             const TILE = {}u;\nconst ITEMS = {}u;\n",
+            tile.look_back, tile.len, tile.items
         );
         for (name, words) in [("Key", self.key_words), ("Value", self.value_words)] {
             let (ty, part) = if words == 2 {

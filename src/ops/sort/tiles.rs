@@ -12,8 +12,9 @@ pub(super) const MERGE_ITEMS: u32 = 8;
 /// On CUDA, a longer row is worth a block of its own.
 pub(super) const LONGEST_SHARED_ROW: u64 = 512;
 
-/// The threads of `sweep.wgsl`, and the keys for each. Odd counts spread even runs over the banks.
-const SWEEP_SHAPE: [u32; 2] = [512, 15];
+/// The threads of `sweep.wgsl`, and the keys for each: the first that fits. Odd counts spread even runs
+/// over the banks.
+const SWEEP_SHAPES: [(u32, u32); 2] = [(1024, 11), (512, 23)];
 /// Keys for each thread of `scatter.wgsl`: the first that fits.
 const SCATTER_ITEMS: [u32; 3] = [15, 11, 7];
 /// The workgroup memory of those two besides their tiles and counters.
@@ -93,8 +94,6 @@ pub(super) struct PortableTile {
     pub len: u32,
     /// Keys for each thread that holds any.
     pub items: u32,
-    /// Copies of the histogram in `count.wgsl`.
-    pub columns: u32,
     pub look_back: bool,
 }
 
@@ -103,20 +102,16 @@ impl PortableTile {
         const TEAM: u32 = 16;
         const BINS_BYTES: u32 = 1024;
 
-        let bytes = info.limits.workgroup_bytes;
-        let [threads, items] = SWEEP_SHAPE;
-        if info.has(Feature::ForwardProgress)
-            && threads
-                <= info
-                    .limits
-                    .workgroup_threads
-                    .min(info.limits.workgroup_size[0])
-            && threads * (32 + 4 * items) + FIXED_BYTES <= bytes
-        {
+        let (limits, bytes) = (&info.limits, info.limits.workgroup_bytes);
+        let sweep = SWEEP_SHAPES.into_iter().find(|&(threads, items)| {
+            threads <= limits.workgroup_threads.min(limits.workgroup_size[0])
+                && threads * 64 <= limits.workgroup_registers.unwrap_or(u32::MAX)
+                && threads * items * 4 + FIXED_BYTES <= bytes
+        });
+        if let Some((threads, items)) = sweep.filter(|_| info.has(Feature::ForwardProgress)) {
             return Self {
                 len: threads * items,
                 items,
-                columns: 32,
                 look_back: true,
             };
         }
@@ -128,7 +123,6 @@ impl PortableTile {
         Self {
             len: holders * items,
             items,
-            columns: 8,
             look_back: false,
         }
     }

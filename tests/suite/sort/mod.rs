@@ -131,7 +131,7 @@ fn lengths_around_every_tile_boundary() {
     each_device(|gpu| {
         // CUDA's tiles are multiples of 512.
         let tiles: Vec<usize> = match gpu.info().is_hardware() {
-            true => (256..=32_768).step_by(256).collect(),
+            true => (512..=24_576).step_by(512).chain([256, 3840]).collect(),
             false => vec![32, 128, 1024, 2048, 3840, 7680],
         };
         let lens = tiles
@@ -197,6 +197,23 @@ fn no_kernel_leaves_its_bounds() {
     }
 }
 
+/// A key that ties with what fills the last tile must not be lost behind it when lanes are out of order.
+#[test]
+fn the_greatest_keys_survive_a_repair() {
+    each_device_with(
+        |builder| builder.checked_ops(true),
+        |gpu| {
+            let mut keys: Vec<u32> = (0..9003)
+                .map(|index| ((index * 7919 % 65_521) << 16) | (0xffff - index % 2 * 0x0101))
+                .collect();
+            let mut buffer = gpu.upload(&keys).unwrap();
+            gpu.sort(&mut buffer).unwrap();
+            keys.sort_unstable();
+            assert!(buffer.download().unwrap() == keys);
+        },
+    );
+}
+
 #[test]
 fn no_kernel_has_a_race() {
     let cpu = "cpu".parse().unwrap();
@@ -214,7 +231,7 @@ fn no_kernel_has_a_race() {
             .open()
             .unwrap();
         Case::new(3, 500, 0).check_pairs::<u64, u32>(&gpu);
-        Case::new(1, 8000, 0).check_pairs::<u32, u64>(&gpu);
+        Case::new(1, 12_000, 0).check_pairs::<u32, u64>(&gpu);
         Case::new(2, 4000, 7).check_pairs::<u32, u64>(&gpu);
     }
 }
