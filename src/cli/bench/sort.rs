@@ -68,7 +68,7 @@ pub(super) fn rows() -> Vec<Row> {
         rows.push(keys(format!("{prefix}/sort/u32/{len}"), len, input));
     }
     for row_len in [256, 4096, 65536] {
-        let name = format!("rows-of-{row_len}/sort/u32/{len}");
+        let name = format!("sort-rows/u32/{}x{row_len}", len / row_len);
         rows.push(Row::new(name, move |gpu| {
             time::<u32>(gpu, len, row_len, Input::Random, false)
         }));
