@@ -153,6 +153,9 @@ fn each_seed(
                 Device::builder().device(id).open().unwrap(),
             );
             for seed in own.by_ref().take(KERNELS_PER_HANDLE) {
+                if seed >= 250 && seed % 50 == 0 {
+                    announce(format_args!("at seed {seed} of {seeds:?}"));
+                }
                 if let Some((finding, source)) = check(seed, [&cpu, &gpu]) {
                     let file = folder.path().join(format!("{seed}.wgsl"));
                     announce(format_args!("{}: {finding}", file.display()));
@@ -181,8 +184,13 @@ fn every_device_agrees_with_the_cpu() {
     if others.is_empty() {
         return skip("there is only the CPU");
     }
-    let seeds = seeds(0..200);
     for id in others {
+        // CUDA's driver compiles one kernel at a time in a process, about five a second.
+        let seeds = seeds(if id.backend() == Backend::Cuda {
+            0..40
+        } else {
+            0..200
+        });
         each_seed(&seeds, id, &|seed, [cpu, gpu]| {
             let case = Case::new(seed, &common_dialect(gpu, cpu));
             let difference = case.difference([cpu, gpu])?;
