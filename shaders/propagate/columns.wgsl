@@ -90,13 +90,12 @@ fn held(row: u32, column: u32) -> Eight {
     );
 }
 
-fn hold_field(item: u32, group: u32) {
-    let at = places(item, group);
-    hold(item, to_time(Eight(load_work(at), load_work(at + LENGTH))));
-}
-
-fn fetch_row_numbers(thread: u32) {
-    for (var at = thread; at < MODES * MODES; at += THREADS) {
+// `first` is the thread's own entry of `row_of`, which it asks for early.
+fn hold_row_numbers(thread: u32, first: u32) {
+    if thread < MODES * MODES {
+        near_row_of[thread] = first;
+    }
+    for (var at = thread + THREADS; at < MODES * MODES; at += THREADS) {
         near_row_of[at] = row_of[at];
     }
 }
@@ -105,7 +104,8 @@ fn fetch_row_numbers(thread: u32) {
 // the waits overlap.
 fn prepare_terms(thread: u32, group: u32) {
     if thread < MODES * COLUMNS {
-        hold_field(thread, group);
+        let at = places(thread, group);
+        hold(thread, to_time(Eight(load_work(at), load_work(at + LENGTH))));
     } else {
         let spare = THREADS - MODES * COLUMNS;
         for (var first = THREADS - 1u - thread; first < TERMS * ROW_PAIRS; first += 4u * spare) {
@@ -174,11 +174,12 @@ fn put_polarisation(item: u32, group: u32) {
     var sum = Eight();
     for (var l = 0u; l < MODES; l++) {
         let row = near_row_of[item / COLUMNS * MODES + l];
-        if row < ROWS {
-            let field = held(l, item % COLUMNS);
-            let v = held(MODES + row, item % COLUMNS);
-            sum = Eight(sum.a + times_four(field.a, v.a), sum.b + times_four(field.b, v.b));
-        }
+        // With no branch, the loads of all modes overlap.
+        let is_used = select(real(0), real(1), row < ROWS);
+        let field = held(l, item % COLUMNS);
+        let v = held(MODES + min(row, ROWS - 1u), item % COLUMNS);
+        sum.a += times_four(field.a, v.a) * is_used;
+        sum.b += times_four(field.b, v.b) * is_used;
     }
     let rows = to_rows(sum);
     store_work(places(item, group), rows.a);
@@ -201,15 +202,20 @@ fn couple(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) g
 // From the field and V to the polarisation.
 @compute @workgroup_size(THREADS)
 fn polarise(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>) {
+    let first_row_number = row_of[min(thread, MODES * MODES - 1u)];
     for (var item = thread; item < HELD_ITEMS; item += THREADS) {
+        // Only the loads are in the branches, so a subgroup that takes both waits once.
+        var rows: Eight;
         if item < MODES * COLUMNS {
-            hold_field(item, group.x);
+            let at = places(item, group.x);
+            rows = Eight(load_work(at), load_work(at + LENGTH));
         } else {
             let at = places(item - MODES * COLUMNS, group.x);
-            hold(item, to_time(Eight(load_potential(at), load_potential(at + LENGTH))));
+            rows = Eight(load_potential(at), load_potential(at + LENGTH));
         }
+        hold(item, to_time(rows));
     }
-    fetch_row_numbers(THREADS - 1u - thread);
+    hold_row_numbers(thread, first_row_number);
     workgroupBarrier();
     if thread < MODES * COLUMNS {
         put_polarisation(thread, group.x);
@@ -219,8 +225,9 @@ fn polarise(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id)
 // Both at once, where the response is instant.
 @compute @workgroup_size(THREADS)
 fn kerr(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>) {
-    fetch_row_numbers(THREADS - 1u - thread);
+    let first_row_number = row_of[min(thread, MODES * MODES - 1u)];
     prepare_terms(thread, group.x);
+    hold_row_numbers(thread, first_row_number);
     for (var item = thread; item < ROW_PAIRS * COLUMNS; item += THREADS) {
         let v = two_rows(item);
         hold(MODES * COLUMNS + v.item, v.first);

@@ -6,7 +6,7 @@
 // Constants: POINTS, LENGTH, PASSES (those with twiddles), LAST_RADIX.
 
 @group(0) @binding(4) var<storage, read_write> work: array<complex>;
-// exp(2πi·row·column/POINTS) as (8, LENGTH), then exp(2πi·k/LENGTH) for k under LENGTH/4.
+// exp(2πi·row·column/POINTS) as (8, LENGTH), then exp(2πi·4^level·k/LENGTH) as (5, LENGTH/4).
 @group(0) @binding(5) var<storage, read> roots: array<complex>;
 // What a spectrum is multiplied by, with the 1/POINTS of its transform.
 @group(0) @binding(6) var<storage, read> factors: array<complex>;
@@ -35,7 +35,7 @@ fn stride_of(level: u32) -> u32 {
 }
 
 fn root(thread: u32, level: u32) -> complex {
-    return roots[POINTS + ((thread << (2u * level)) % THREADS)];
+    return roots[POINTS + level * THREADS + thread % stride_of(level)];
 }
 
 fn load_twiddles(thread: u32, row: u32) -> Twiddles {

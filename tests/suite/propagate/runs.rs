@@ -18,6 +18,7 @@ fn saved_planes_are_the_input_and_then_equally_spaced() {
                 .builder(false)
                 .method(method)
                 .planes(3)
+                .tolerance(1e-6)
                 .saves(3)
                 .build()
                 .unwrap();

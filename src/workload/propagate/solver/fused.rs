@@ -13,8 +13,9 @@ use super::rk4ip::{STAGES, State, Step};
 use crate::{Buffer, Complex, DeviceKind, ErrorKind, Kernel, Result};
 
 const POINTS: std::ops::RangeInclusive<usize> = 128..=32_768;
-/// The fewest that fill a 32-byte sector of memory in f32.
-const COLUMNS: usize = 4;
+const MAX_PASSES: usize = 5;
+/// For a workgroup to take, the faster first. Fewer would not fill a 32-byte sector of memory in f32.
+const COLUMNS: [usize; 2] = [8, 4];
 /// With more, the weights cannot fit in workgroup memory.
 const MAX_TERMS: usize = 128;
 
@@ -51,12 +52,16 @@ pub(super) fn record_step<T: Float>(
         && POINTS.contains(&points)
         && (1..=MAX_TERMS).contains(&coupling.terms.len())
         && !coupling.rows.is_empty();
-    match applies
-        .then(|| record(kernels, coupling, spectrum))
-        .transpose()
-    {
+    match applies {
+        true => if_it_fits(record(kernels, coupling, spectrum)),
+        false => Ok(None),
+    }
+}
+
+fn if_it_fits<T>(built: Result<T>) -> Result<Option<T>> {
+    match built {
         Err(error) if error.kind() == ErrorKind::LimitExceeded => Ok(None),
-        other => other,
+        other => other.map(Some),
     }
 }
 
@@ -69,7 +74,9 @@ fn record<T: Float>(
     let (modes, points, rows) = (model.modes(), model.points(), coupling.rows.len());
     let split = Split::new(points);
     let response = model.response();
-    let columns = Columns::new(kernels, coupling, response.is_some())?;
+    let [wide, narrow] = COLUMNS;
+    let columns = |count| Columns::new(kernels, coupling, response.is_some(), count);
+    let columns = if_it_fits(columns(wide))?.map_or_else(|| columns(narrow), Ok)?;
     let source = source!("rows.wgsl", "four.wgsl", "runge_kutta.wgsl");
     let build = |entry| kernels.build(&source, entry, &split.constants());
     let stage = build("stage")?;
@@ -154,20 +161,26 @@ struct Columns<T> {
 }
 
 impl<T: Float> Columns<T> {
-    fn new(kernels: &Kernels<T>, coupling: &Coupling, has_raman: bool) -> Result<Self> {
+    fn new(
+        kernels: &Kernels<T>,
+        coupling: &Coupling,
+        has_raman: bool,
+        columns: usize,
+    ) -> Result<Self> {
         let Coupling {
             terms,
             rows,
             row_of,
         } = coupling;
         let modes = kernels.model.modes();
+        let most_threads = kernels.gpu.limits().workgroup_threads.clamp(64, 512) as usize;
         // Every item of the field has a thread, and so has every term besides.
-        let threads = ((modes + rows.len()) * COLUMNS)
-            .clamp(64, 256)
-            .max(modes * COLUMNS + terms.len());
+        let threads = ((modes + rows.len()) * columns)
+            .clamp(64, most_threads)
+            .max(modes * columns + terms.len());
         let build = |&(entry, held): &(&str, usize)| {
             let constants = [
-                ("COLUMNS", COLUMNS),
+                ("COLUMNS", columns),
                 ("THREADS", threads.next_multiple_of(32)),
                 ("ROWS", rows.len()),
                 ("TERMS", terms.len()),
@@ -193,7 +206,7 @@ impl<T: Float> Columns<T> {
             .collect();
         Ok(Self {
             entries: entries.iter().map(build).collect::<Result<_>>()?,
-            workgroups: kernels.model.points() / 8 / COLUMNS,
+            workgroups: kernels.model.points() / 8 / columns,
             weights: kernels.upload_real(&weights)?,
             pairs: kernels.gpu.upload(&pairs)?,
             row_of: kernels.gpu.upload(row_of)?,
@@ -247,10 +260,9 @@ impl Split {
     fn roots(&self) -> Vec<Complex<f64>> {
         let root = |k: usize| Complex::cis(TAU * k as f64 / (8 * self.length) as f64);
         let outer = (0..8).flat_map(|row| (0..self.length).map(move |column| row * column));
-        outer
-            .chain((0..self.length / 4).map(|k| 8 * k))
-            .map(root)
-            .collect()
+        let levels = (0..MAX_PASSES)
+            .flat_map(|level| (0..self.length / 4).map(move |k| (8 * k) << (2 * level)));
+        outer.chain(levels).map(root).collect()
     }
 
     /// The frequency that each place of a shuffled spectrum holds.
