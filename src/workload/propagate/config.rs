@@ -70,12 +70,14 @@ enum Precision {
 #[serde(deny_unknown_fields)]
 struct InlineCoupling {
     gamma: Option<f64>,
-    /// p, l, m, n and S.
-    terms: Option<Vec<(usize, usize, usize, usize, f64)>>,
+    terms: Option<Vec<Term>>,
     /// Whether a term stands for every order of its indices.
     #[serde(default)]
     symmetric: bool,
 }
+
+/// p, l, m, n and S.
+type Term = (usize, usize, usize, usize, f64);
 
 /// An array in f64 and in row-major order.
 pub(super) struct Numbers {

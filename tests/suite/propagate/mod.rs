@@ -8,7 +8,7 @@ mod reference;
 mod runs;
 
 use isogpu::propagate::{Method, PropagationBuilder};
-use isogpu::{Device, Feature};
+use isogpu::{Device, DeviceKind, Feature};
 
 use self::reference::{C, Problem, UNIT_COUPLING};
 use crate::common;
@@ -16,26 +16,37 @@ use crate::common;
 const METHODS: [Method; 2] = [Method::Rk4ip, Method::Mpa];
 
 /// Runs `body` on each device in f32, and then with `true` in f64, with every index checked.
+///
+/// A software driver takes seconds to compile each problem's kernels. So it runs f32 with no checks
+/// here, and f64 only in the tests that use [`each_in_f64`].
 fn each_precision(mut body: impl FnMut(&Device, bool)) {
-    common::each_device_with(
-        |builder| builder.checked_ops(true),
-        |gpu| {
-            body(gpu, false);
-            match gpu.info().has(Feature::F64) {
-                true => body(gpu, true),
-                false => common::skip(format_args!("{} has no f64", gpu.info().id)),
-            }
-        },
-    );
+    common::each_device(|gpu| {
+        if gpu.info().kind == DeviceKind::Software {
+            return body(gpu, false);
+        }
+        let checked = Device::builder().device(gpu.info().id).checked_ops(true);
+        let gpu = &checked.blocking(false).open().unwrap();
+        body(gpu, false);
+        if has_f64(gpu) {
+            body(gpu, true);
+        }
+    });
 }
 
-/// As [`each_precision`], for what f32 cannot show.
 fn each_in_f64(mut body: impl FnMut(&Device)) {
-    each_precision(|gpu, in_f64| {
-        if in_f64 {
+    common::each_device(|gpu| {
+        if has_f64(gpu) {
             body(gpu);
         }
     });
+}
+
+fn has_f64(gpu: &Device) -> bool {
+    let has_it = gpu.info().has(Feature::F64);
+    if !has_it {
+        common::skip(format_args!("{} has no f64", gpu.info().id));
+    }
+    has_it
 }
 
 fn final_field(builder: PropagationBuilder, gpu: &Device) -> Vec<C> {
