@@ -76,9 +76,11 @@ impl Fibre {
 
         let steps = if gpu.info().is_hardware() { 4096 } else { 16 };
         let (ms, outcome) = step_ms(&self.describe(steps, DZ)?.build()?, gpu)?;
+        // Where a step changes only the last bit of f32, every step can round the same way.
+        let rounding = steps as f64 * f64::from(f32::EPSILON);
         let drift = outcome.photon_drift();
         verify(
-            !self.is_symmetric || drift.abs() < 1e-4,
+            !self.is_symmetric || drift.abs() < rounding,
             format_args!("the photon number drifted by {drift:e}"),
         )?;
         Ok(Timing::ms(ms))

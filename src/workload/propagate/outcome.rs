@@ -9,7 +9,7 @@ use super::Field;
 use super::model::Model;
 use crate::Complex;
 
-/// A drift over this is more than rounding, even in f32 over a million steps.
+/// A drift over this is more than rounding, in f32 for up to 100,000 steps.
 const SUSPECT_DRIFT: f64 = 0.01;
 
 /// What a run gave.

@@ -215,13 +215,13 @@ fn any_number_of_points() {
 }
 
 #[test]
-fn every_length_that_has_fused_kernels() {
+fn long_fused_transforms() {
     common::each_device(|gpu| {
-        // A software driver compiles slowly, and the other tests have shown it the short lengths.
-        let powers = if gpu.info().is_hardware() {
-            7..=15
+        // Three, four and five passes; the other tests have one and two.
+        let powers: &[u32] = if gpu.info().is_hardware() {
+            &[10, 12, 15]
         } else {
-            14..=14
+            &[14]
         };
         for power in powers {
             let problem = noisy(2, 1 << power, 1, symmetric);
