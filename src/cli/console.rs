@@ -74,6 +74,8 @@ impl Console {
 
     pub(super) fn error(&self, error: &Error) {
         let _ = self.bars.clear();
+        // Or a bar that is still alive, as at Ctrl-C, would be drawn again under the error.
+        (self.bars).set_draw_target(indicatif::ProgressDrawTarget::hidden());
         if self.json {
             self.result(&serde_json::json!({ "error": error }), String::new);
         }
