@@ -4,8 +4,9 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use num_complex::Complex;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::{FftDirection, FftNum, FftPlanner};
@@ -36,10 +37,14 @@ impl Scalar for f64 {
     }
 }
 
-type Transform<T> = Arc<dyn rustfft::Fft<T>>;
+struct Transform<T> {
+    fft: Arc<dyn rustfft::Fft<T>>,
+    /// Scratch from earlier calls. For a long line, fresh pages would add a tenth to the time.
+    spare: Mutex<Vec<Vec<Complex<T>>>>,
+}
 
 /// The complex transforms along some axes.
-struct Passes<T>(Vec<(Lines, Transform<T>)>);
+struct Passes<T>(Vec<(Lines, Arc<Transform<T>>)>);
 
 pub(super) fn run(gpu: &Device, problem: &Problem, task: Task, buffers: &Buffers) -> Result<()> {
     match problem.precision {
@@ -126,9 +131,12 @@ impl<T: Scalar> Passes<T> {
         all.sort_by_key(|lines| lines.inner);
         let passes = all.into_iter().map(|lines| {
             let transform = gpu.cached((lines.len, is_inverse), || {
-                Ok(FftPlanner::<T>::new().plan_fft(lines.len, direction))
+                Ok(Transform {
+                    fft: FftPlanner::<T>::new().plan_fft(lines.len, direction),
+                    spare: Mutex::default(),
+                })
             })?;
-            Ok((lines, Transform::clone(&transform)))
+            Ok((lines, transform))
         });
         passes.collect::<Result<_>>().map(Self)
     }
@@ -141,8 +149,8 @@ impl<T: Scalar> Passes<T> {
                 T::one()
             };
             match lines.inner {
-                1 => along_rows(&**transform, input.take(), data, scale),
-                _ => along_columns(&**transform, *lines, input.take(), data, scale),
+                1 => along_rows(transform, input.take(), data, scale),
+                _ => along_columns(&*transform.fft, *lines, input.take(), data, scale),
             }
         }
         if self.0.is_empty() {
@@ -163,7 +171,10 @@ fn zeros<E: Pod>(len: usize) -> Vec<E> {
 }
 
 fn along_rows<T: Scalar>(
-    transform: &dyn rustfft::Fft<T>,
+    Transform {
+        fft: transform,
+        spare,
+    }: &Transform<T>,
     input: Option<&[Complex<T>]>,
     data: &mut [Complex<T>],
     scale: T,
@@ -177,7 +188,8 @@ fn along_rows<T: Scalar>(
     data.par_chunks_mut(share)
         .enumerate()
         .for_each(|(number, rows)| {
-            let mut scratch = zeros(scratch_len);
+            let mut scratch = spare.lock().pop().unwrap_or_default();
+            scratch.resize(scratch_len, Complex::zeroed());
             for (start, rows) in (number * share..)
                 .step_by(piece)
                 .zip(rows.chunks_mut(piece))
@@ -190,6 +202,7 @@ fn along_rows<T: Scalar>(
                 }
                 rescale(rows, scale);
             }
+            spare.lock().push(scratch);
         });
 }
 

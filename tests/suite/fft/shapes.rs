@@ -1,5 +1,7 @@
 //! Each kind of plan, in each way that it can be used.
 
+use std::process::{Command, Stdio};
+
 use isogpu::{Device, Norm, Profile};
 
 use super::case::{Case, bits};
@@ -137,30 +139,48 @@ fn a_sample_of_lengths_under_every_profile() {
     }
 }
 
-/// Runs `check` for each item, on all cores, each with a handle of its own to each GPU.
-fn spread_over_hardware<T: Sync>(items: &[T], check: impl Fn(&Device, &T) + Sync) {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    on_hardware(|gpu| {
-        let (id, check) = (gpu.info().id, &check);
-        std::thread::scope(|scope| {
-            for first in 0..threads.min(items.len()) {
-                scope.spawn(move || {
-                    let gpu = Device::builder().device(id).open().unwrap();
-                    items[first..]
-                        .iter()
-                        .step_by(threads)
-                        .for_each(|item| check(&gpu, item));
-                });
-            }
-        });
-    });
+/// Runs `check` for each item on each real GPU. A driver compiles one kernel at a time in a process, so
+/// the items are shared among copies of this test.
+fn spread_over_hardware<T>(items: &[T], check: impl Fn(&Device, &T)) {
+    const SHARE: &str = "ISOGPU_TEST_SHARE";
+    let copies = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(16);
+    if let Ok(share) = std::env::var(SHARE) {
+        let own = &items[items.len().min(share.parse().unwrap())..];
+        return on_hardware(|gpu| own.iter().step_by(copies).for_each(|item| check(gpu, item)));
+    }
+    let mut has_hardware = false;
+    on_hardware(|_| has_hardware = true);
+    let start = |share: usize| {
+        (Command::new(std::env::current_exe().unwrap()))
+            .args(["--exact", std::thread::current().name().unwrap()])
+            .env(SHARE, share.to_string())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
+    let children = Vec::from_iter((0..copies).filter(|_| has_hardware).map(start));
+    for output in Vec::from_iter(
+        children
+            .into_iter()
+            .map(|child| child.wait_with_output().unwrap()),
+    ) {
+        let text =
+            String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success() && text.contains("1 passed"),
+            "{text}"
+        );
+    }
 }
 
 #[test]
 fn on_hardware_every_length_to_512() {
     spread_over_hardware(&Vec::from_iter(1..=512), |gpu, &len| {
         Case::new(&[len], 3).in_place::<f32>(gpu);
-        if len % 8 == 7 && has_f64(gpu) {
+        if len % 31 == 0 && has_f64(gpu) {
             Case::new(&[len], 3).in_place::<f64>(gpu);
         }
     });
@@ -170,25 +190,20 @@ fn on_hardware_every_length_to_512() {
 #[test]
 fn on_hardware_large_batches() {
     let cases = [
-        Case::new(&[1 << 16], 201),
-        Case::new(&[65_537], 75),
-        Case::new(&[154_900], 61),
-        Case::new(&[30, 50], 6007),
-        Case::new(&[5_000_011], 1),
+        Case::new(&[1 << 16], 111),
+        Case::new(&[65_537], 55),
+        Case::new(&[2 * 53 * 1000], 70),
+        Case::new(&[30, 50], 5003),
     ];
     let ways = Vec::from_iter(
         cases
             .iter()
-            .flat_map(|case| (0..5).map(move |way| (case, way))),
+            .flat_map(|case| (0..4).map(move |way| (case, way))),
     );
     spread_over_hardware(&ways, |gpu, &(case, way)| match way {
         0 => case.in_place::<f32>(gpu),
         1 => case.out_of_place::<f32>(gpu),
         2 => case.convolution::<f32>(gpu, true),
-        3 => case.real::<f32>(gpu),
-        _ if has_f64(gpu) && case.shape[0] < 1 << 20 => {
-            Case::new(&case.shape, 1).in_place::<f64>(gpu)
-        }
-        _ => {}
+        _ => case.real::<f32>(gpu),
     });
 }

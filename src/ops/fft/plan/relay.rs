@@ -10,9 +10,9 @@ use super::pass::{Form, Pass, Place, Step};
 
 /// Smaller parcels would waste the part of a tile that each ends with.
 const LEAST_PARCEL_POINTS: usize = 1 << 14;
-/// How far a step runs ahead of the next, as a share of the cache. With less, tiles wait for their
-/// parcels; with more, parcels have left the cache by the time that they are needed.
-const LEAD_PERCENT: usize = 14;
+/// How far a step runs ahead of the next, as a share of the cache, with two steps and with three. With
+/// less, tiles wait for their parcels; with more, parcels have left the cache when they are needed.
+const LEAD_PERCENT: [usize; MOST_STEPS - 1] = [14, 11];
 const MOST_STEPS: usize = 3;
 
 /// What one launch does: a single step, or several in relay.
@@ -107,6 +107,13 @@ pub(super) fn join(machine: &Machine, steps: &[Step]) -> Vec<Job> {
 
 fn relay(machine: &Machine, steps: &[Step]) -> Option<Job> {
     let cache = machine.relay_points?;
+    // A large prime's butterfly takes so many registers that the other steps lose what they gain.
+    if steps
+        .iter()
+        .any(|step| step.tile.method.largest_radix() > machine.largest_radix)
+    {
+        return None;
+    }
     let slabs = slabs(steps)?;
     let slab_points = steps
         .iter()
@@ -121,7 +128,7 @@ fn relay(machine: &Machine, steps: &[Step]) -> Option<Job> {
     if parcel_points > cache / 6 || slabs * slab_points <= cache {
         return None;
     }
-    let lead = cache * LEAD_PERCENT / 100;
+    let lead = cache * LEAD_PERCENT[steps.len() - 2] / 100;
     let job = Job {
         steps: with_equal_threads(machine, steps)?,
         relay: Some(Relay {
