@@ -11,6 +11,7 @@ use isogpu::{Backend, Complex, Device, Kernel, Language, Profile, Reduction, Res
 use rayon::prelude::*;
 
 use crate::common::{device_ids, skip, skip_without};
+use crate::ptx::assemble;
 
 /// The command that checks a file in `language`, whose path goes last.
 fn checker(language: Language) -> Option<&'static str> {
@@ -184,17 +185,25 @@ fn every_built_in_shader_and_example_is_valid_in_every_language() {
         }
     }
 
-    let kernels: Vec<Kernel> = gpus.iter().flat_map(Device::built_kernels).collect();
+    // The sort that looks back needs forward progress, which neither profile has.
+    let cpu = Device::builder().device("cpu".parse().unwrap());
+    let cpu = cpu.portable_ops(true).open().unwrap();
+    let mut keys = cpu.alloc::<u32>(100_000).unwrap();
+    cpu.record(|| cpu.sort(&mut keys)).unwrap();
+
+    let kernels: Vec<Kernel> = gpus
+        .iter()
+        .chain([&cpu])
+        .flat_map(Device::built_kernels)
+        .collect();
     for (name, text) in shader_files(&root.join("shaders")) {
-        let is_built = kernels.iter().any(|kernel| kernel.wgsl().contains(&text));
+        // Some operations write a file's loops out, so only its opening is sure to stay.
+        let opening = text.split("\n\n").next().unwrap();
+        let is_built = kernels.iter().any(|kernel| kernel.wgsl().contains(opening));
         assert!(is_built, "no operation in this test builds {name}");
     }
-    for language in [
-        Language::Ptx,
-        Language::Spirv,
-        Language::Msl,
-        Language::Hlsl,
-    ] {
+    (kernels.par_iter()).for_each(|kernel| assemble(|sm| kernel.translate(Language::Ptx, sm)));
+    for language in [Language::Spirv, Language::Msl, Language::Hlsl] {
         let is_checked = has_checker(language);
         let complaints = kernels.par_iter().filter_map(|kernel| {
             let complaint = match kernel.translate(language, 53) {
