@@ -1,8 +1,9 @@
 //! The limits on a kernel that hold on every device. They keep the compiler's time, memory and stack bounded.
 
+use naga::valid::ModuleInfo;
 use naga::{AddressSpace, Block, Function, Module, Span, Statement, TypeInner};
 
-use super::Source;
+use super::{Source, reflect};
 use crate::error::Result;
 
 pub(crate) const MAX_SOURCE_BYTES: usize = 4 << 20;
@@ -20,6 +21,8 @@ const MAX_SCALAR_OPERATIONS: u64 = 1 << 21;
 const MAX_SCALARS: u64 = 1 << 23;
 /// `var<private>` and the local variables of one chain of calls.
 const MAX_PRIVATE_BYTES: u64 = 256 << 10;
+/// One constant, or one array or struct that is copied whole. A writer may spell out each of its scalars.
+const MAX_VALUE_BYTES: u64 = 4 << 20;
 /// Every device has a lower limit of its own. This one holds for translation too.
 const MAX_WORKGROUP_BYTES: u64 = 16 << 20;
 
@@ -217,6 +220,23 @@ pub(super) fn check_lowered(source: &Source, operations: u64, scalars: u64) -> R
         return Ok(());
     };
     Err(source.over_limit(Span::UNDEFINED, what, found, limit))
+}
+
+/// Checks the size of each value that the module computes or loads.
+pub(super) fn check_values(source: &Source, module: &Module, info: &ModuleInfo) -> Result<()> {
+    let called = module.functions.iter().map(|(handle, _)| &info[handle]);
+    let infos = called.chain([info.get_entry_point(0)]);
+    for (function, info) in reflect::functions(module).zip(infos) {
+        for (value, _) in function.expressions.iter() {
+            let bytes = info[value].ty.handle().map_or(0, |ty| size_of(module, ty));
+            if bytes > MAX_VALUE_BYTES {
+                let span = function.expressions.get_span(value);
+                let what = "the size of one value in bytes";
+                return Err(source.over_limit(span, what, bytes, MAX_VALUE_BYTES));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The size of all variables in `space`, each rounded up to 16 bytes as WebGPU counts them.

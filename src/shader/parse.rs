@@ -43,6 +43,7 @@ pub(super) fn shader(source: Arc<Source>, options: Options) -> Result<Shader> {
     limits::check_entry_point(&source, &module)?;
 
     let info = validate(&module).map_err(|error| source.validation_error(&error))?;
+    limits::check_values(&source, &module, &info)?;
     let (interface, slots) = reflect::interface(&module, &info, declared, &options);
     Ok(Shader {
         source,

@@ -245,6 +245,10 @@ fn a_kernel_over_a_limit_is_refused_with_the_limit_named() {
         (call_chain(5_000, 1), "depth of calls"),
         (call_chain(100, 2), "after inlining"),
         (
+            format!("{OUT} {MAIN} {{ let a = array<u32, 9000000>(); out[0] = a[out[0]]; }}"),
+            "size of one value",
+        ),
+        (
             format!("{OUT} {MAIN} {{ var a: array<u32, 9000000>; out[0] = a[out[0]]; }}"),
             "private and local memory",
         ),
