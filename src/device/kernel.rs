@@ -233,10 +233,6 @@ impl Kernel {
     pub fn translate(&self, language: Language, compute_capability: u32) -> Result<Vec<u8>> {
         self.0.shader.translate(language, compute_capability)
     }
-
-    pub(crate) fn shader(&self) -> &Shader {
-        &self.0.shader
-    }
 }
 
 impl fmt::Debug for Kernel {

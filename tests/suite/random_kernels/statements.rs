@@ -217,7 +217,8 @@ impl Generator {
     /// Mixes each variable from the `first` in scope into the hash: all of a vector, or a sample of a larger value.
     pub fn note_variables(&mut self, first: usize) -> String {
         let mut lines = String::new();
-        for variable in self.scope[first..].to_vec() {
+        let variables = self.scope[first..].to_vec();
+        for variable in variables {
             for _ in 0..variable.ty.count_scalars().div_ceil(8) {
                 let (mut text, mut ty) = (variable.text.clone(), variable.ty.clone());
                 lines += &loop {

@@ -40,8 +40,7 @@ impl<'a, 'b> Rewriter<'a, 'b> {
         info: &'b FunctionInfo,
         unproven: Vec<bool>,
     ) -> Self {
-        let mut code = Builder::default();
-        code.function = Function {
+        let function = Function {
             name: old.name.clone(),
             arguments: old.arguments.clone(),
             result: old.result.clone(),
@@ -55,7 +54,10 @@ impl<'a, 'b> Rewriter<'a, 'b> {
             info,
             unproven,
             uses: find_uses(old),
-            code,
+            code: Builder {
+                function,
+                ..Builder::default()
+            },
             values: vec![None; old.expressions.len()],
             checks: vec![Vec::new(); old.expressions.len()],
             temporaries: FxHashMap::default(),
