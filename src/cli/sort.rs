@@ -82,9 +82,9 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         sort(sorter.progress(&report), &mut keys, values.as_mut())
     })?;
     drop(bar);
-    let keys = keys.convert(dtype)?;
-    let narrowed = (values.zip(values_dtype)).map(|(values, dtype)| values.convert(dtype));
-    let values = narrowed.transpose()?;
+    let keys = narrowed(keys, dtype)?;
+    let values = (values.zip(values_dtype)).map(|(values, dtype)| narrowed(values, dtype));
+    let values = values.transpose()?;
 
     let result = values.as_ref().filter(|_| args.argsort).unwrap_or(&keys);
     // Neither file is replaced until both are whole.
@@ -120,13 +120,42 @@ fn destination(path: &Path) -> PathBuf {
     (path.canonicalize().ok().or_else(through_parent)).unwrap_or_else(|| path.to_owned())
 }
 
-/// The sort moves whole words, so a narrower type becomes the 32-bit one that holds all its values.
+/// The sort moves whole words, so a narrower type becomes a 32-bit one with the same order.
 fn widened(array: Array) -> Result<Array> {
     match array.dtype() {
-        DType::F16 => array.convert(DType::F32),
+        DType::F16 => {
+            let mut wide = Array::zeros(DType::F32, array.shape())?;
+            let halves = bytemuck::cast_slice::<u8, u16>(array.bytes());
+            let words = bytemuck::cast_slice_mut::<u8, u32>(wide.bytes_mut());
+            for (word, &half) in words.iter_mut().zip(halves) {
+                // Converting would change a signalling NaN. This f32 has the same order, and all the bits.
+                let nan = if half & 0x7fff > 0x7c00 {
+                    0x7fc0_0000
+                } else {
+                    0
+                };
+                *word = (u32::from(half) << 16) | nan | u32::from(half & 0x7fff);
+            }
+            Ok(wide)
+        }
         narrow if narrow.size() < 4 => array.convert(DType::I32),
         _ => Ok(array),
     }
+}
+
+fn narrowed(wide: Array, dtype: DType) -> Result<Array> {
+    if dtype != DType::F16 {
+        return wide.convert(dtype);
+    }
+    let mut array = Array::zeros(dtype, wide.shape())?;
+    let halves = bytemuck::cast_slice_mut::<u8, u16>(array.bytes_mut());
+    for (half, &word) in halves
+        .iter_mut()
+        .zip(bytemuck::cast_slice::<u8, u32>(wide.bytes()))
+    {
+        *half = ((word >> 16) as u16 & 0x8000) | word as u16;
+    }
+    Ok(array)
 }
 
 type Sort = fn(Sorter<'_>, &mut Array, Option<&mut Array>) -> Result<()>;

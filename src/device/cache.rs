@@ -16,6 +16,9 @@ use crate::shader::{Options, Source};
 /// Plans hold device memory, so only so many are kept.
 const MAX_VALUES: usize = 256;
 
+/// The source, the options, and whether it is built in.
+type KernelKey = (Arc<Source>, Options, bool);
+
 /// The text's address, the entry, the threads and the dynamic shared bytes.
 type PtxKey = (usize, &'static str, u32, u32);
 
@@ -34,8 +37,7 @@ struct Values {
 
 #[derive(Default)]
 pub(super) struct Caches {
-    /// By source, options, and whether it is built in.
-    pub kernels: Mutex<FxHashMap<(Arc<Source>, Options, bool), Kernel>>,
+    pub kernels: Mutex<FxHashMap<KernelKey, Kernel>>,
     pub ptx_kernels: Mutex<FxHashMap<PtxKey, Result<Arc<PtxKernel>>>>,
     pub host_labels: Mutex<FxHashMap<&'static str, Arc<Label>>>,
     values: Mutex<Values>,

@@ -31,7 +31,7 @@ def refused(arguments, words):
     assert Path("old.npy").read_text() == "old"
 
 
-for dtype in ["u4", "i4", "f4", "u8", "i8", "f8"]:
+for dtype in ["u4", "i4", "f4", "u8", "i8", "f8", "u1", "i2", "f2"]:
     keys = np.frombuffer(random.bytes(600 * int(dtype[1])), dtype).reshape(2, 3, 100).copy()
     if dtype[0] == "f":
         keys[..., :6] = [0.0, -0.0, np.nan, -np.nan, -np.inf, 0.0]
@@ -55,12 +55,12 @@ for shape in [(0,), (3, 0), (0, 3)]:
     sort("empty.npy -o out.npy")
     expect("out.npy", np.zeros(shape, "f4"))
 
-np.save("narrow.npy", np.zeros(5000, "i2"))
+np.save("complex.npy", np.zeros(5000, "c16"))
 np.save("scalar.npy", np.float32(1))
-refused("narrow.npy", "not i16")
+refused("complex.npy", "not c128")
 refused("scalar.npy", "no axis")
 refused("missing.npy", "missing.npy")
-refused("keys.npy --values narrow.npy --values-out out.npy", "4 or 8 bytes")
+refused("keys.npy --values complex.npy --values-out out.npy", "at most 8 bytes")
 refused("keys.npy --values empty.npy --values-out out.npy", "5000")
 refused("keys.npy --values values.npy --values-out ./old.npy", "the same file")
 refused("keys.npy --values values.npy", "--values-out")

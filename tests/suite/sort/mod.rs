@@ -182,19 +182,33 @@ fn no_kernel_leaves_its_bounds() {
         each_path_with(
             |builder| builder.checked_ops(true).like(Profile::load(name).unwrap()),
             |gpu| {
-                let step = if gpu.info().id.backend() == Backend::Cuda {
-                    1
-                } else {
-                    17
-                };
-                for (seed, check) in (0..).zip(FORMATS).step_by(step) {
-                    for (offset, (rows, row_len)) in (0..).zip([(3, 700), (2, 4100), (1, 9001)]) {
-                        check(Case::new(rows, row_len, seed + offset), gpu);
-                    }
-                }
+                [0, 17]
+                    .into_iter()
+                    .for_each(|format| check_each_method(gpu, format))
             },
         );
     }
+}
+
+fn check_each_method(gpu: &Device, format: usize) {
+    for (seed, (rows, row_len)) in (format as u64..).zip([(3, 700), (2, 4100), (1, 9001)]) {
+        FORMATS[format](Case::new(rows, row_len, seed), gpu);
+    }
+}
+
+#[test]
+fn every_cuda_kernel_repairs_its_tiles() {
+    each_device_with(
+        |builder| {
+            builder
+                .checked_ops(true)
+                .like(Profile::load("jetson-orin-nano").unwrap())
+        },
+        |gpu| match gpu.info().id.backend() {
+            Backend::Cuda => (0..FORMATS.len()).for_each(|format| check_each_method(gpu, format)),
+            _ => skip(format_args!("{} is not CUDA", gpu.info().id)),
+        },
+    );
 }
 
 /// A key that ties with what fills the last tile must not be lost behind it when lanes are out of order.

@@ -87,7 +87,7 @@ pub fn keys<K: Key>(random: &mut Random, len: usize, spread: Spread) -> Vec<K> {
         Spread::Edges => K::EDGES[random.below(K::EDGES.len())],
         Spread::SomeBytes => K::of_bits(base ^ random.next() & mask),
         Spread::Skewed => K::of_bits(random.next() & random.next() & random.next() & random.next()),
-        Spread::Stretches => K::of_bits(Random(base ^ index as u64 / 3001).next()),
+        Spread::Stretches => K::of_bits(Random(base ^ (index as u64 / 3001)).next()),
         Spread::Ascending => K::of_bits(index as u64),
         Spread::Descending => K::of_bits((len - index) as u64),
         Spread::Equal => K::of_bits(base),
