@@ -13,6 +13,7 @@ mod fft;
 mod kernel_source;
 mod launches;
 mod lowering;
+mod miscompilations;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod mock_cuda;
 #[cfg(feature = "cli")]

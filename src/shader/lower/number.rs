@@ -217,7 +217,8 @@ impl<'a> Number<'a> {
     pub fn abs(self) -> Self {
         match self.ty {
             Type::F32 | Type::F64 => self.unary(Unary::Abs),
-            Type::I32 | Type::I64 => self.max(-self),
+            // Read as unsigned, the negative one of the two is the greater.
+            Type::I32 | Type::I64 => self.bits().min((-self).bits()).read_as(self.ty),
             _ => self,
         }
     }

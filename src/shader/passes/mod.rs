@@ -1,5 +1,5 @@
 //! The rewrites of a kernel's module that all backends share: bounds checks, each [`Variant`], and the
-//! shifts and conversions that naga's writers would get wrong.
+//! shifts, conversions and unpacking that naga's writers or a driver would get wrong.
 //!
 //! An expression may refer only to earlier ones, so each function is built anew, in one walk that
 //! applies them all.

@@ -118,6 +118,9 @@ impl Printer<'_> {
 
     /// An explicit rounding keeps the driver from contracting what lowering chose not to.
     pub(super) fn binary(&mut self, op: Binary, ty: Type, to: Term, a: Term, b: Term) {
+        if ty == Type::I32 && matches!(op, Binary::Min | Binary::Max) {
+            return self.signed_extreme(op, to, [a, b]);
+        }
         let (typed, bits) = (suffix(ty), bits_suffix(ty.width()));
         let (name, suffix) = match (op, ty.is_float()) {
             (Binary::Add, true) => ("add.rn", typed),
@@ -140,6 +143,24 @@ impl Printer<'_> {
         };
         emit!(self, "{name}.{suffix} {to}, {a}, {b}");
         self.settle_nan(ty, to);
+    }
+
+    /// For `sm_90`, the compilers of CUDA 12.9 and 13.0 fuse two `max.s32` or `min.s32` and drop a negation
+    /// of an operand: `max(max(a, -b), c)` becomes `max(a, b, c)`. They find negations that we cannot see,
+    /// as they unroll and fold, so no such instruction is printed. With the sign bits flipped, the unsigned
+    /// one gives the same order.
+    fn signed_extreme(&mut self, op: Binary, to: Term, operands: [Term; 2]) {
+        const SIGN: u64 = 1 << 31;
+        let [a, b] = operands.map(|operand| match operand {
+            Term::Constant(_, bits) => Term::Constant(Type::U32, bits ^ SIGN),
+            register => {
+                let flipped = self.temporary(Width::Bits32);
+                emit!(self, "xor.b32 {flipped}, {register}, {SIGN:#x}");
+                flipped
+            }
+        });
+        self.binary(op, Type::U32, to, a, b);
+        emit!(self, "xor.b32 {to}, {to}, {SIGN:#x}");
     }
 
     fn convert(&mut self, from: Type, ty: Type, to: Term, a: Term) {

@@ -18,6 +18,9 @@ use crate::portability::{complaint, has_checker};
 use generator::{Dialect, MAX_CELL_BYTES, Random, THREADS};
 use types::Scalar;
 
+/// The driver's compiler dropped a negation from a chain of `min` or `max` in each of these.
+const ONCE_WRONG_ON_CUDA: [u64; 8] = [787, 1235, 1632, 1930, 2510, 2658, 2776, 4963];
+
 fn seeds(usual: Range<u64>) -> Range<u64> {
     std::env::var("ISOGPU_TEST_SEEDS").map_or(usual, |text| {
         let (start, end) = text.split_once("..").expect("a range, such as 0..100");
@@ -191,14 +194,20 @@ fn every_device_agrees_with_the_cpu() {
         } else {
             0..200
         });
-        each_seed(&seeds, id, &|seed, [cpu, gpu]| {
+        let compare = |seed, [cpu, gpu]: [&Device; 2]| {
             let case = Case::new(seed, &common_dialect(gpu, cpu));
             let difference = case.difference([cpu, gpu])?;
             Some((
                 format!("{id}, under {:?}: {difference}", case.policy),
                 case.source,
             ))
-        });
+        };
+        each_seed(&seeds, id, &compare);
+        if id.backend() == Backend::Cuda {
+            for seed in ONCE_WRONG_ON_CUDA {
+                each_seed(&(seed..seed + 1), id, &compare);
+            }
+        }
         announce(format_args!(
             "{id} agrees with the CPU on the random kernels {seeds:?}"
         ));

@@ -6,7 +6,7 @@ mod uses;
 use naga::valid::FunctionInfo;
 use naga::{
     AddressSpace, BinaryOperator, Block, Expression, Function, Handle, Literal, LocalVariable,
-    Scalar, ScalarKind, Statement, SwitchCase, Type, TypeInner, VectorSize,
+    MathFunction, Scalar, ScalarKind, Statement, SwitchCase, Type, TypeInner, VectorSize,
 };
 use rustc_hash::FxHashMap;
 
@@ -337,6 +337,11 @@ impl<'a, 'b> Rewriter<'a, 'b> {
                 let (value, count) = (self.value(left), self.shift_count(left, right));
                 self.values[old.index()] = Some(self.code.binary(op, value, count));
             }
+            Expression::Math {
+                fun: fun @ (MathFunction::Unpack4xI8 | MathFunction::Unpack4xU8),
+                arg,
+                ..
+            } => self.values[old.index()] = Some(self.unpack_bytes(arg, fun)),
             Expression::As { expr, target } => {
                 let widened = self.widen_with_own_sign(expr, target);
                 self.values[old.index()] = Some(self.code.convert(widened, target));
@@ -361,6 +366,23 @@ impl<'a, 'b> Rewriter<'a, 'b> {
             }
             _ => value,
         }
+    }
+
+    /// naga's SPIR-V unpacks through a vector of 8-bit integers, from which NVIDIA's driver 580 can give
+    /// components of more than eight bits. Shifts need no such type.
+    fn unpack_bytes(&mut self, old: Value, fun: MathFunction) -> Value {
+        let size = VectorSize::Quad;
+        let mut value = self.value(old);
+        if fun == MathFunction::Unpack4xI8 {
+            value = self.code.convert(value, Scalar::I32);
+        }
+        let copies = self.code.value(Expression::Splat { size, value });
+        let [up, down] = [[24, 16, 8, 0], [24; 4]].map(|counts| {
+            let counts = counts.map(|count| self.code.word(count));
+            self.code.compose(self.output.words(size), counts.to_vec())
+        });
+        let at_top = self.code.binary(BinaryOperator::ShiftLeft, copies, up);
+        self.code.binary(BinaryOperator::ShiftRight, at_top, down)
     }
 
     /// WGSL takes a shift's count modulo the width. SPIR-V leaves a larger one undefined, and naga
