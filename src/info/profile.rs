@@ -63,11 +63,6 @@ impl Profile {
         &self.name
     }
 
-    #[cfg(test)]
-    pub(crate) fn limits(&self) -> &Limits {
-        &self.limits
-    }
-
     fn from_file(path: &Path) -> Result<Self> {
         use std::io::Read;
 
