@@ -314,13 +314,13 @@ fn a_real_cuda_fault_is_blamed_on_its_launch_and_the_job_finishes_elsewhere() {
             let mut bad_line = 0;
             let outcome = Device::builder().run(|gpu| {
                 if gpu.info().id.backend() == Backend::Cuda {
-                    // SAFETY: none. The store lands 16 GiB past the only small buffer of this process.
+                    // SAFETY: none. The store lands 8 GiB past the only small buffer of this process.
                     let kernel =
                         unsafe { gpu.kernel_builder(&STORE.replace("+=", "=")).unchecked() }
                             .build()?;
                     let mut data = gpu.alloc(1)?;
                     let launched;
-                    (launched, bad_line) = (store(&kernel, &mut data, u32::MAX), line!());
+                    (launched, bad_line) = (store(&kernel, &mut data, u32::MAX / 2), line!());
                     launched.unwrap();
                     data.download()?;
                 }

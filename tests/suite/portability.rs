@@ -11,7 +11,7 @@ use isogpu::{Backend, Complex, Device, Kernel, Language, Profile, Reduction, Res
 use rayon::prelude::*;
 
 use crate::common::{device_ids, skip, skip_without};
-use crate::ptx::assemble;
+use crate::ptx::{assemble, assembler_targets};
 
 /// The command that checks a file in `language`, whose path goes last.
 fn checker(language: Language) -> Option<&'static str> {
@@ -55,6 +55,10 @@ fn entry_point(hlsl: &str) -> &str {
 
 /// Whether the tool for `language` is installed. If not, the test says that it skipped it.
 pub fn has_checker(language: Language) -> bool {
+    if language == Language::Ptx && !assembler_targets().contains(&53) {
+        skip_without("a ptxas for sm_53");
+        return false;
+    }
     let Some(tool) = checker(language).and_then(|line| line.split(' ').next()) else {
         return false;
     };

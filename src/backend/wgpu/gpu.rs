@@ -14,6 +14,9 @@ use crate::error::{Error, ErrorKind, Result};
 /// How long a wait for part of the queue spins before it starts to sleep.
 const SPIN: Duration = Duration::from_millis(2);
 
+/// Some Vulkan drivers crash or hang when two threads create or destroy devices at once.
+static OPENING_OR_CLOSING: Mutex<()> = Mutex::new(());
+
 pub(super) struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
@@ -21,13 +24,23 @@ pub(super) struct Gpu {
     core: Arc<wgpu::wgc::device::Device>,
     /// The first loss, or the first error outside a scope, which takes its whole batch with it.
     failure: Arc<OnceLock<String>>,
+    /// Last, so that it is dropped after the other handles.
+    _closing: Closing,
+}
+
+/// The last handle to a device, whose drop destroys it.
+struct Closing(Option<wgpu::Device>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        let _alone = OPENING_OR_CLOSING.lock();
+        self.0 = None;
+    }
 }
 
 impl Gpu {
     pub fn open(adapter: &wgpu::Adapter) -> Result<Self> {
-        // Some Vulkan drivers crash when two threads create devices at once.
-        static OPENING: Mutex<()> = Mutex::new(());
-        let _alone = OPENING.lock();
+        let _alone = OPENING_OR_CLOSING.lock();
         let request = adapter.request_device(&wgpu::DeviceDescriptor {
             label: Some("isogpu"),
             required_features: wanted_features(adapter),
@@ -52,6 +65,7 @@ impl Gpu {
             on_loss.get_or_init(|| format!("wgpu: {reason:?} {message}").trim().to_owned());
         });
         Ok(Self {
+            _closing: Closing(Some(device.clone())),
             device,
             queue,
             core,

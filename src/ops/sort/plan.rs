@@ -123,7 +123,7 @@ impl Method {
         let row_tiles = row_len.div_ceil(tile_len);
         // A chunk's counts take as much room as a tile's.
         let is_small = u64::from(tile_len) * format.bytes() < 24 * BINS_BYTES;
-        let fewest = if self.has_chunks() && is_small { 4 } else { 1 };
+        let fewest = if self.has_chunks() && is_small { 8 } else { 1 };
         let chunk_tiles = row_tiles.div_ceil(MOST_CHUNKS.div_ceil(rows)).max(fewest);
         Batch {
             rows,

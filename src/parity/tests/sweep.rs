@@ -3,7 +3,7 @@
 use super::super::difference::Difference;
 use crate::workload::case::reference::Expectation;
 use crate::workload::case::{Case, Plan};
-use crate::{Device, DeviceKind, ErrorKind, Faults};
+use crate::{Device, DeviceInfo, DeviceKind, ErrorKind, Faults};
 
 /// The built-in cases that expect no error, with few rounds in their loops.
 fn workloads() -> Vec<(String, Plan, Vec<Expectation>)> {
@@ -85,26 +85,26 @@ fn any_allocation_may_fail() {
 fn the_device_may_be_lost_at_any_operation() {
     let is_exhaustive = std::env::var_os("ISOGPU_TEST_EXHAUSTIVE").is_some();
     let workloads = workloads();
-    for info in Device::list().devices {
+    let sweep = |info: &DeviceInfo, workload: &(String, Plan, Vec<Expectation>)| {
         let next = |&n: &u64| match info.kind {
             _ if is_exhaustive => Some(n + 1),
             DeviceKind::Cpu => Some(n + 1 + n / 32),
             _ => Some(3 * n + 1),
         };
-        for workload in &workloads {
-            let is_lost = |&n: &u64| {
-                let gpu = Device::builder().device(info.id).open().unwrap();
-                strikes(
-                    &gpu,
-                    workload,
-                    Faults::new().lose_device_at(n),
-                    ErrorKind::DeviceLost,
-                )
-            };
-            let losses = std::iter::successors(Some(1), next)
-                .take_while(is_lost)
-                .count();
-            assert!(losses > 0, "{}", workload.0);
+        let is_lost = |&n: &u64| {
+            let gpu = Device::builder().device(info.id).open().unwrap();
+            let faults = Faults::new().lose_device_at(n);
+            strikes(&gpu, workload, faults, ErrorKind::DeviceLost)
+        };
+        let losses = std::iter::successors(Some(1), next).take_while(is_lost);
+        assert!(losses.count() > 0, "{}", workload.0);
+    };
+    let devices = Device::list().devices;
+    std::thread::scope(|scope| {
+        for info in &devices {
+            for workload in &workloads {
+                scope.spawn(move || sweep(info, workload));
+            }
         }
-    }
+    });
 }

@@ -49,8 +49,8 @@ fn an_impulse_whose_chirp_passes_32_bits() {
 #[test]
 fn on_hardware_the_longest_lines() {
     on_hardware(|gpu| {
-        if gpu.limits().buffer_bytes < 4 << 30 {
-            return crate::common::skip("the longest lines need buffers of 4 GiB");
+        if gpu.limits().buffer_bytes < 3 << 30 {
+            return crate::common::skip("the longest lines need buffers of 3 GiB");
         }
         impulse::<f32>(gpu, 1 << 27, 5e-7);
         impulse::<f32>(gpu, 16_777_259, 1e-6);

@@ -7,6 +7,7 @@ use isogpu::{Device, DeviceBuilder, Kernel, Language, Profile};
 use super::case::Case;
 use super::cramped;
 use crate::common::skip_without;
+use crate::ptx::assembler_targets;
 
 /// The kernels of each kind of step, in single precision.
 fn sample(builder: DeviceBuilder) -> Vec<Kernel> {
@@ -40,7 +41,7 @@ fn kernels_translate_for_metal_and_dx12() {
 
 #[test]
 fn kernels_assemble_without_spills() {
-    if Command::new("ptxas").arg("--version").output().is_err() {
+    if assembler_targets().is_empty() {
         return skip_without("ptxas");
     }
     let double = like("jetson-nano")
@@ -51,7 +52,7 @@ fn kernels_assemble_without_spills() {
     double.fft::<f64>(&[1000]).plan().unwrap();
     let folder = tempfile::tempdir().unwrap();
     for kernel in [sample(like("jetson-nano")), double.built_kernels()].concat() {
-        for sm in [53, 90] {
+        for &sm in assembler_targets() {
             std::fs::write(
                 folder.path().join("fft.ptx"),
                 kernel.translate(Language::Ptx, sm).unwrap(),

@@ -2,6 +2,7 @@
 //! snapshots, and `git diff` shows what changed.
 
 use std::process::Command;
+use std::sync::OnceLock;
 
 use isogpu::{Backend, Device, ErrorKind, Language, Translator};
 use rayon::prelude::*;
@@ -11,17 +12,26 @@ use crate::common::{each_device, skip_without};
 /// The oldest GPU that isogpu supports, and a recent one.
 const COMPUTE_CAPABILITIES: [u32; 2] = [53, 90];
 
-/// Has NVIDIA's assembler check what `translate` gives for each GPU. Does nothing if it is missing.
+/// Those that the installed assembler knows. CUDA 13's has dropped the oldest.
+pub fn assembler_targets() -> &'static [u32] {
+    static KNOWN: OnceLock<Vec<u32>> = OnceLock::new();
+    KNOWN.get_or_init(|| {
+        let help = Command::new("ptxas").arg("--help").output();
+        let help = String::from_utf8(help.map_or(Vec::new(), |output| output.stdout)).unwrap();
+        let is_known = |sm: &u32| help.contains(&format!("'sm_{sm}'"));
+        COMPUTE_CAPABILITIES.into_iter().filter(is_known).collect()
+    })
+}
+
+/// Has NVIDIA's assembler check what `translate` gives for each of its targets.
 pub fn assemble(translate: impl Fn(u32) -> isogpu::Result<Vec<u8>>) {
     let folder = tempfile::tempdir().unwrap();
-    for sm in COMPUTE_CAPABILITIES {
+    for &sm in assembler_targets() {
         let ptx = translate(sm).unwrap();
         std::fs::write(folder.path().join("kernel.ptx"), &ptx).unwrap();
         let mut ptxas = Command::new("ptxas");
         ptxas.args(["-O0", &format!("-arch=sm_{sm}"), "kernel.ptx"]);
-        let Ok(output) = ptxas.current_dir(&folder).output() else {
-            return;
-        };
+        let output = ptxas.current_dir(&folder).output().unwrap();
         let (said, ptx) = (
             String::from_utf8_lossy(&output.stderr),
             String::from_utf8_lossy(&ptx),
@@ -43,8 +53,10 @@ pub fn each_device_and_ptxas(mut body: impl FnMut(&Device)) {
 
 #[test]
 fn the_assembler_is_there() {
-    if Command::new("ptxas").arg("--version").output().is_err() {
-        skip_without("ptxas");
+    for sm in COMPUTE_CAPABILITIES {
+        if !assembler_targets().contains(&sm) {
+            skip_without(&format!("a ptxas for sm_{sm}"));
+        }
     }
 }
 
