@@ -37,6 +37,12 @@
 //! - [`assert_devices_agree`] runs a closure on every device, for `cargo test`.
 //! - [`Device::record`] makes a [`Sequence`] of launches that replays with little host work.
 
+// Parts of the lower layers serve only CUDA or the command. The full build finds what is really unused.
+#![cfg_attr(
+    not(all(feature = "cuda", feature = "cli")),
+    allow(dead_code, unused_imports)
+)]
+
 mod backend;
 #[cfg(feature = "cli")]
 mod cli;

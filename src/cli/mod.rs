@@ -42,7 +42,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Devices(devices::Args),
-    Check(check::Args),
+    Check(Box<check::Args>),
     Compare(compare::Args),
     Worker(worker::Args),
     Bench(bench::Args),
@@ -58,7 +58,7 @@ impl Command {
     fn run(self, console: &Console) -> anyhow::Result<Status> {
         match self {
             Self::Devices(args) => devices::run(args, console),
-            Self::Check(args) => check::run(args, console),
+            Self::Check(args) => check::run(*args, console),
             Self::Compare(args) => compare::run(args, console),
             Self::Worker(args) => worker::run(args, console),
             Self::Bench(args) => bench::run(args, console),

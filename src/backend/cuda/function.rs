@@ -87,8 +87,8 @@ impl Function {
     fn attribute(&self, stream: &Stream, attribute: CUfunction_attribute) -> Result<u32> {
         let mut value = 0;
         // SAFETY: the function is loaded, and the pointer is to a local.
-        stream
-            .check(unsafe { (self.api.function_attribute)(&mut value, attribute, self.handle) })?;
+        let status = unsafe { (self.api.function_attribute)(&mut value, attribute, self.handle) };
+        stream.check(status)?;
         Ok(value.max(0) as u32)
     }
 

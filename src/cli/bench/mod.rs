@@ -36,6 +36,8 @@ pub(super) struct Args {
     list: bool,
 }
 
+type Measure = dyn Fn(&Device) -> Result<Timing>;
+
 /// One benchmark.
 struct Row {
     name: String,
@@ -43,7 +45,7 @@ struct Row {
     configure: fn(DeviceBuilder) -> Result<DeviceBuilder>,
     /// Whether it means anything on a device.
     applies: fn(&DeviceInfo) -> bool,
-    measure: Box<dyn Fn(&Device) -> Result<Timing>>,
+    measure: Box<Measure>,
 }
 
 impl Row {
