@@ -46,7 +46,7 @@ class Fibre:
         raman = (0.0122**-2 + 0.032**-2) / ((1 / 0.032 - 1j * omega) ** 2 + 0.0122**-2)
         self.response = on_gpu((1 - RAMAN_FRACTION + RAMAN_FRACTION * raman) / points)
 
-        tensor = 1e9 * torch.rand([modes] * 4, dtype=torch.float64)
+        tensor = 5e8 * (0.5 + torch.rand([modes] * 4, dtype=torch.float64))
         for swap in [(1, 0, 2, 3), (0, 1, 3, 2), (2, 3, 0, 1)]:
             tensor = (tensor + tensor.permute(swap)) / 2
         scale = DZ * N2 * self.carrier / LIGHT_SPEED
@@ -78,7 +78,8 @@ class Fibre:
 def step_ms(modes: int, points: int, real: torch.dtype) -> float:
     fibre = Fibre(modes, points, real)
     t = (torch.arange(points, dtype=torch.float64) - points // 2) * DT
-    pulse = 50 * torch.randn(modes, 1, dtype=torch.complex128) / torch.cosh(t / 0.1)
+    # In phase, so that the modes cannot cancel and leave the nonlinear term with nothing to do.
+    pulse = 1200 / modes * torch.ones(modes, 1, dtype=torch.complex128) / torch.cosh(t / 0.1)
     spectrum = torch.fft.ifft(pulse).to("cuda", real.to_complex())
     start = spectrum.clone()
 
