@@ -356,6 +356,10 @@ fn action(keys: Table, steps: Option<Vec<Step>>) -> Result<Action, String> {
             crate::shader::quoted_list(&Vec::from_iter(keys.keys()))
         ));
     };
+    // Such a key would be left out when the case is written again, as it is for a worker.
+    if keys[verb].as_str() == Some("") || keys[verb].as_bool() == Some(false) {
+        return Err(format!("`{verb}` cannot be empty or false"));
+    }
     Ok(match (verb, steps) {
         ("repeat", Some(steps)) => {
             let head: RepeatHead = parse(keys)?;

@@ -117,6 +117,11 @@ fn mistakes_are_refused_with_their_cause_and_place() {
             "[[steps]]\nrepeat = 2\nsteps = [\n{ read = 'x', tolerance.ulp = 1 }]",
             "line 5: unknown field `ulp`",
         ),
+        ("steps = [{ read = '' }]", "line 2: `read` cannot be empty"),
+        (
+            "steps = [{ sync = false }]",
+            "`sync` cannot be empty or false",
+        ),
         ("steps = [{ raed = 'x' }]", "this one has `raed`"),
         (
             "steps = [{ read = 'x', fails = 'oops' }]",
