@@ -7,7 +7,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::common::{isogpu, skip_without};
+use crate::common::{isogpu, run_with_numpy};
 
 fn command_in(folder: &Path, line: &str) -> Command {
     let mut command = isogpu();
@@ -189,16 +189,5 @@ fn ctrl_c_during_a_write_leaves_the_old_file() {
 
 #[test]
 fn numpy_and_isogpu_read_what_the_other_writes() {
-    let python = || Command::new("python3");
-    let has_numpy = python().args(["-c", "import numpy"]).output();
-    if !has_numpy.is_ok_and(|output| output.status.success()) {
-        return skip_without("NumPy");
-    }
-    let folder = TempDir::new().unwrap();
-    let output = (python().current_dir(folder.path()))
-        .args(["-c", include_str!("numpy_files.py")])
-        .arg(isogpu().get_program())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", text(&output.stderr));
+    run_with_numpy(include_str!("numpy_files.py"), &[]);
 }

@@ -102,6 +102,25 @@ pub fn isogpu() -> std::process::Command {
     command
 }
 
+/// Runs a Python script in an empty folder. Its arguments are the `isogpu` command, then `arguments`.
+#[cfg(feature = "cli")]
+pub fn run_with_numpy(script: &str, arguments: &[&str]) {
+    let python = || std::process::Command::new("python3");
+    let has_numpy = python().args(["-c", "import numpy"]).output();
+    if !has_numpy.is_ok_and(|output| output.status.success()) {
+        return skip_without("NumPy");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let output = (python().current_dir(folder.path()))
+        .args(["-c", script])
+        .arg(isogpu().get_program())
+        .args(arguments)
+        .output()
+        .unwrap();
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{complaint}");
+}
+
 /// Runs `body` in a copy of this test in a process of its own, where any panic aborts, as it would in a
 /// program built with `panic = "abort"`. `prepare` sets the child up, and returns false to skip it.
 pub fn in_child_process(

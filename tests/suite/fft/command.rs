@@ -1,31 +1,13 @@
 //! `isogpu fft`.
 
-use std::process::Command;
-
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::common::{isogpu, skip_without};
+use crate::common::{isogpu, run_with_numpy};
 
 #[test]
 fn the_command_agrees_with_numpy() {
-    let has_numpy = Command::new("python3")
-        .args(["-c", "import numpy"])
-        .output();
-    if !has_numpy.is_ok_and(|output| output.status.success()) {
-        return skip_without("NumPy");
-    }
-    let folder = TempDir::new().unwrap();
-    let output = (Command::new("python3").current_dir(folder.path()))
-        .args(["-c", include_str!("against_numpy.py")])
-        .arg(isogpu().get_program())
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    run_with_numpy(include_str!("against_numpy.py"), &[]);
 }
 
 #[test]
