@@ -26,6 +26,7 @@ pub(crate) use layout::Layout;
 pub(crate) use limits::MAX_SOURCE_BYTES;
 pub(crate) use lower::lower;
 pub(crate) use parse::with_deep_stack;
+pub(crate) use passes::rounding::round_by_floor_and_ceil;
 pub use translate::{Language, Translator};
 pub use twin::Twin;
 pub(crate) use twin::TwinLanguage;

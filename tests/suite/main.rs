@@ -22,6 +22,7 @@ mod portability;
 mod propagate;
 mod ptx;
 mod random_kernels;
+mod rounding;
 #[cfg(feature = "cli")]
 mod run_command;
 mod sanitizer;

@@ -28,10 +28,13 @@ impl Pipeline {
     /// `slots` gives each argument's kind and size.
     pub fn new(
         gpu: &Gpu,
-        module: naga::Module,
+        mut module: naga::Module,
         slots: impl Iterator<Item = (SlotKind, u32)>,
         zero_workgroup_memory: bool,
     ) -> Result<Self> {
+        if gpu.device.adapter_info().driver == "llvmpipe" {
+            crate::shader::round_by_floor_and_ceil(&mut module);
+        }
         let mut dynamic_left = gpu
             .device
             .limits()

@@ -9,8 +9,10 @@ mod entry;
 mod operands;
 mod ranges;
 mod rewrite;
+pub(super) mod rounding;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::num::NonZeroU32;
 
