@@ -5,6 +5,7 @@ mod binary;
 mod dtype;
 mod npy;
 mod scalar;
+#[cfg(any(test, feature = "cli"))]
 mod staged;
 mod table;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub(crate) use dtype::{DType, Element};
 pub(crate) use scalar::{Fit, Scalar};
 #[cfg(feature = "cli")]
 pub(crate) use staged::discard_unfinished_and_exit;
+#[cfg(any(test, feature = "cli"))]
 pub(crate) use staged::{Staged, check_writable, write_file};
 pub(crate) use table::Decimal;
 pub(crate) use text::{read_bytes, read_text};
@@ -92,11 +94,13 @@ pub(crate) fn read_array(path: &Path, options: &ReadOptions) -> Result<Loaded> {
 }
 
 /// Writes the format that the extension names, or `.npy` if it names none.
+#[cfg(any(test, feature = "cli"))]
 pub(crate) fn write_array(path: &Path, array: &Array) -> Result<()> {
     stage_array(path, array)?.commit()
 }
 
 /// Like [`write_array`], but the file takes its place only when it is committed.
+#[cfg(any(test, feature = "cli"))]
 pub(crate) fn stage_array(path: &Path, array: &Array) -> Result<Staged> {
     Staged::write(path, |writer| match Format::of(path) {
         Some(Format::Npy) | None => npy::write(writer, array),
