@@ -22,6 +22,8 @@ mod portability;
 mod propagate;
 mod ptx;
 mod random_kernels;
+#[rustfmt::skip]
+mod released_0_1;
 mod rounding;
 #[cfg(feature = "cli")]
 mod run_command;
