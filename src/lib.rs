@@ -52,6 +52,7 @@ mod info;
 mod io;
 mod ops;
 mod parity;
+pub mod reflect;
 mod shader;
 mod workload;
 
@@ -60,10 +61,12 @@ mod workload;
 pub use cli::cli_main;
 pub use device::{
     Buffer, Call, Device, DeviceBuilder, Extent, Faults, Kernel, KernelBuilder, MemoryUse,
-    Recovered, Sequence, Skipped, Survey, View, ViewMut,
+    Recovered, Sequence, Skipped, Survey, UntypedBuffer, View, ViewMut,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use half::f16;
 pub use info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profile};
+pub use io::{DType, Element};
 pub use num_complex::Complex;
 pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
 pub use ops::scan::Reduction;

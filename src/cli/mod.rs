@@ -8,6 +8,7 @@ mod completions;
 mod console;
 mod devices;
 mod fft;
+mod inspect;
 mod propagate;
 mod run;
 mod sort;
@@ -49,6 +50,7 @@ enum Command {
     Sort(sort::Args),
     Fft(fft::Args),
     Run(run::Args),
+    Inspect(inspect::Args),
     Translate(translate::Args),
     Propagate(propagate::Args),
     Completions(completions::Args),
@@ -65,6 +67,7 @@ impl Command {
             Self::Sort(args) => sort::run(args, console),
             Self::Fft(args) => fft::run(args, console),
             Self::Run(args) => run::run(args, console),
+            Self::Inspect(args) => inspect::run(args, console),
             Self::Translate(args) => translate::run(args, console),
             Self::Propagate(args) => propagate::run(args, console),
             Self::Completions(args) => completions::run(args, console),

@@ -1,7 +1,7 @@
 //! `isogpu translate`.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
@@ -43,19 +43,31 @@ pub(super) struct Args {
     unchecked: bool,
 }
 
+impl BuildArgs {
+    /// For `source`, which is the text of the file `path`.
+    pub(super) fn translator<'a>(
+        &self,
+        path: &Path,
+        source: &'a str,
+    ) -> crate::Result<Translator<'a>> {
+        let mut translator = Translator::new(source)
+            .name(path.display().to_string())
+            .strict_float(self.strict_float);
+        translator = self.entry.iter().fold(translator, Translator::entry);
+        for (name, text) in &self.settings {
+            translator = translator.set(name, parse_override(name, text)?);
+        }
+        Ok(translator)
+    }
+}
+
 impl Args {
     fn translator<'a>(&self, source: &'a str) -> crate::Result<Translator<'a>> {
-        let mut translator = Translator::new(source)
-            .name(self.kernel.display().to_string())
-            .strict_float(self.build.strict_float);
-        translator = self.build.entry.iter().fold(translator, Translator::entry);
+        let mut translator = self.build.translator(&self.kernel, source)?;
         translator = self
             .sm
             .into_iter()
             .fold(translator, Translator::compute_capability);
-        for (name, text) in &self.build.settings {
-            translator = translator.set(name, parse_override(name, text)?);
-        }
         Ok(match (self.unchecked, self.build.ignore_out_of_bounds) {
             (true, _) => translator.unchecked(),
             (_, true) => translator.ignore_out_of_bounds(),

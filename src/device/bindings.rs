@@ -1,41 +1,26 @@
 //! Matches what a caller binds to what the kernel declares.
 
-use std::any::TypeId;
-
-use num_complex::Complex;
-
-use super::kernel::Inner;
+use super::host_type::HostType;
+use super::kernel::{Inner, Kernel};
+use super::members::{self, Members};
 use super::region::Region;
 use crate::backend::{BINDING_ALIGNMENT, Span};
 use crate::error::{Error, ErrorKind, Result};
-use crate::shader::{Binding, SlotKind};
+use crate::shader::{Binding, Interface, Layout, SlotKind};
 
 /// What was given for one binding.
 #[derive(Debug)]
 pub(super) enum Given {
     Storage { region: Region, may_write: bool },
     Value(Vec<u8>),
+    Members(Members),
 }
 
-/// The WGSL name of the scalar that `T` is made of. Bytes and the caller's own structs have none, and
-/// bind to anything.
-pub(super) fn scalar_of<T: 'static>() -> Option<&'static str> {
-    fn is_made_of<T: 'static, S: 'static>() -> bool {
-        [
-            TypeId::of::<S>(),
-            TypeId::of::<Complex<S>>(),
-            TypeId::of::<[S; 2]>(),
-            TypeId::of::<[S; 3]>(),
-            TypeId::of::<[S; 4]>(),
-        ]
-        .contains(&TypeId::of::<T>())
+impl Kernel {
+    /// What the kernel expects: its bindings and their layouts.
+    pub fn interface(&self) -> &Interface {
+        &self.0.shader.interface
     }
-    macro_rules! first_of {
-        ($($scalar:ident)*) => { $(if is_made_of::<T, $scalar>() { return Some(stringify!($scalar)); })* };
-    }
-    use half::f16;
-    first_of!(f32 u32 i32 f64 u64 i64 f16 u16 i16);
-    None
 }
 
 /// A storage binding that has passed every check.
@@ -48,60 +33,99 @@ pub(super) struct Bound {
 impl Inner {
     /// A refusal that ends with what the kernel expects.
     pub(super) fn refuse(&self, name: &str, problem: impl std::fmt::Display) -> Error {
+        self.refusal(format_args!("`{name}` {problem}"))
+            .with("binding", name)
+    }
+
+    fn refusal(&self, sentence: std::fmt::Arguments<'_>) -> Error {
         let expected = self.shader.interface.declarations();
-        let error = Error::new(
-            ErrorKind::InvalidBinding,
-            format!("`{name}` {problem}. The kernel expects {expected}"),
-        );
-        self.about(error).with("binding", name)
+        let message = format!("{sentence}. The kernel expects {expected}");
+        self.about(Error::new(ErrorKind::InvalidBinding, message))
+    }
+
+    fn refuse_member(&self, uniform: &Binding, name: &str, offset: u32, problem: &str) -> Error {
+        self.refusal(format_args!("`{name}`, at offset {offset}, {problem}"))
+            .with("binding", uniform.name.as_str())
+            .with("member", name)
+            .with("offset", offset)
+    }
+
+    /// Checks `given`, and puts it in its place among `all`, which has one for each binding.
+    pub(super) fn give(
+        &self,
+        all: &mut [Option<Given>],
+        name: &str,
+        given: Given,
+        host: Option<HostType>,
+    ) -> Result<()> {
+        let interface = &self.shader.interface;
+        let variable = name.split('.').next().unwrap_or(name);
+        match (
+            interface.bindings.iter().position(|it| it.name == name),
+            given,
+        ) {
+            (Some(index), _) if all[index].is_some() => Err(self.refuse(name, "is bound twice")),
+            (Some(index), given) => {
+                self.check_given(&interface.bindings[index], all[index].insert(given), host)
+            }
+            (None, _) if interface.unused.iter().any(|unused| unused == variable) => Ok(()),
+            (None, Given::Value(value)) => self.give_member(all, name, &value, host),
+            (None, _) => Err(self.refuse(name, "is not one of its bindings")),
+        }
+    }
+
+    fn give_member(
+        &self,
+        all: &mut [Option<Given>],
+        name: &str,
+        value: &[u8],
+        host: Option<HostType>,
+    ) -> Result<()> {
+        let interface = &self.shader.interface;
+        let found = members::find(interface, name).map_err(|problem| self.refuse(name, problem))?;
+        let uniform = &interface.bindings[found.index];
+        let refuse = |problem: &str| self.refuse_member(uniform, name, found.offset, problem);
+        check_scalar(found.layout, host, refuse)?;
+        check_size(found.layout, value, refuse)?;
+        let so_far = all[found.index].get_or_insert_with(|| Given::Members(Members::new(uniform)));
+        if let Given::Members(members) = so_far
+            && members.set(found.offset, value)
+        {
+            return Ok(());
+        }
+        Err(refuse("is set twice"))
+    }
+
+    /// The bytes of a uniform, if all of its members have been set.
+    pub(super) fn finish(&self, uniform: &Binding, members: Members) -> Result<Vec<u8>> {
+        let Some((path, offset)) = members.first_unset(&uniform.layout, 0) else {
+            return Ok(members.bytes);
+        };
+        let name = format!("{}{path}", uniform.name);
+        Err(self.refuse_member(uniform, &name, offset, "is not set"))
     }
 
     /// Checks all that concerns `given` alone.
-    pub(super) fn check_given(
-        &self,
-        binding: &Binding,
-        given: &Given,
-        scalar: Option<&str>,
-    ) -> Result<()> {
-        let refuse = |problem: std::fmt::Arguments<'_>| Err(self.refuse(&binding.name, problem));
+    fn check_given(&self, binding: &Binding, given: &Given, host: Option<HostType>) -> Result<()> {
+        let refuse = |problem: &str| self.refuse(&binding.name, problem);
         match (binding.kind, given) {
-            (SlotKind::Storage { .. }, Given::Value(_)) => {
-                refuse(format_args!("takes a buffer, not a value"))
+            (SlotKind::Storage { writable }, Given::Storage { region, may_write }) => {
+                if writable && !may_write {
+                    return Err(refuse("is `read_write`, so it needs `bind_mut`"));
+                }
+                check_scalar(&binding.layout, host, refuse)?;
+                let owned = region.belongs_to(&self.shared);
+                owned.map_err(|error| self.about(error))?;
+                host.map_or(Ok(()), |host| {
+                    check_stride(&binding.layout, host, region, refuse)
+                })
             }
-            (SlotKind::Uniform | SlotKind::Immediate, Given::Storage { .. }) => refuse(
-                format_args!("takes a value, through `uniform`, not a buffer"),
-            ),
-            (
-                SlotKind::Storage { writable: true },
-                Given::Storage {
-                    may_write: false, ..
-                },
-            ) => refuse(format_args!("is `read_write`, so it needs `bind_mut`")),
-            _ if scalar
-                .zip(binding.scalar)
-                .is_some_and(|(given, declared)| given != declared) =>
-            {
-                refuse(format_args!(
-                    "holds {}, not {}",
-                    binding.scalar.unwrap_or_default(),
-                    scalar.unwrap_or_default()
-                ))
+            (SlotKind::Storage { .. }, _) => Err(refuse("takes a buffer, not a value")),
+            (_, Given::Value(value)) => {
+                check_scalar(&binding.layout, host, refuse)?;
+                check_size(&binding.layout, value, refuse)
             }
-            (_, Given::Value(bytes)) if bytes.len() != binding.fixed_bytes as usize => {
-                let problem = format_args!(
-                    "takes {} bytes, padding included, not {}",
-                    binding.fixed_bytes,
-                    bytes.len()
-                );
-                Err(self
-                    .refuse(&binding.name, problem)
-                    .with("required", binding.fixed_bytes)
-                    .with("given", bytes.len()))
-            }
-            (_, Given::Value(_)) => Ok(()),
-            (_, Given::Storage { region, .. }) => region
-                .belongs_to(&self.shared)
-                .map_err(|error| self.about(error)),
+            _ => Err(refuse("takes a value, through `uniform`, not a buffer")),
         }
     }
 
@@ -164,6 +188,53 @@ impl Inner {
             }
         }
     }
+}
+
+fn check_scalar(
+    layout: &Layout,
+    host: Option<HostType>,
+    refuse: impl Fn(&str) -> Error,
+) -> Result<()> {
+    match (layout.dtype(), host.and_then(|host| host.scalar)) {
+        (Some(declared), Some(given)) if declared != given => {
+            Err(refuse(&format!("holds {declared}, not {given}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_size(layout: &Layout, value: &[u8], refuse: impl Fn(&str) -> Error) -> Result<()> {
+    let (required, given) = (layout.size(), value.len());
+    if given == required as usize {
+        return Ok(());
+    }
+    let members = members::offsets(layout);
+    let problem = format!("takes {required} bytes, padding included, not {given}{members}");
+    Err(refuse(&problem)
+        .with("required", required)
+        .with("given", given))
+}
+
+fn check_stride(
+    layout: &Layout,
+    host: HostType,
+    region: &Region,
+    refuse: impl Fn(&str) -> Error,
+) -> Result<()> {
+    let Some((element, stride)) = host.misfit(layout, region.bytes()) else {
+        return Ok(());
+    };
+    let problem = format!(
+        "has a stride of {stride} bytes for `{}`{}, and the buffer has one of {} bytes for `{}`. Give the elements \
+         WGSL's padding, or `cast` the buffer to scalars if its bytes are laid out as the kernel reads them",
+        element.name(),
+        members::offsets(element),
+        host.bytes,
+        host.name,
+    );
+    Err(refuse(&problem)
+        .with("required", stride)
+        .with("given", host.bytes))
 }
 
 impl Bound {

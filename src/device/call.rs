@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::bindings::{Bound, Given, scalar_of};
+use super::bindings::{Bound, Given};
 use super::buffer::Buffer;
 use super::grid::{self, Extent, Shape};
+use super::host_type::HostType;
 use super::journal::{self, Origin};
 use super::kernel::Inner;
 use super::queue::{Effects, Operation};
@@ -63,7 +64,7 @@ impl<'a> Call<'a> {
                 region: buffer.region().clone(),
                 may_write: false,
             },
-            scalar_of::<T>(),
+            Some(HostType::of::<T>()),
         )
     }
 
@@ -75,16 +76,19 @@ impl<'a> Call<'a> {
                 region: buffer.region().clone(),
                 may_write: true,
             },
-            scalar_of::<T>(),
+            Some(HostType::of::<T>()),
         )
     }
 
     /// Sets the `var<uniform>` or `var<immediate>` called `name`. The value has WGSL's layout and size.
+    ///
+    /// `name` may also be a member, such as `"params.dt"`, or just `"dt"` if only one uniform has it. Then every
+    /// member must be set, and isogpu adds the padding between them.
     pub fn uniform<T: Pod>(self, name: &str, value: T) -> Self {
         self.give(
             name,
             Given::Value(bytemuck::bytes_of(&value).to_vec()),
-            scalar_of::<T>(),
+            Some(HostType::of::<T>()),
         )
     }
 
@@ -117,26 +121,8 @@ impl<'a> Call<'a> {
         self
     }
 
-    fn give(mut self, name: &str, given: Given, scalar: Option<&str>) -> Self {
-        let interface = &self.kernel.shader.interface;
-        let outcome = match interface
-            .bindings
-            .iter()
-            .position(|binding| binding.name == name)
-        {
-            None if interface.unused.iter().any(|unused| unused == name) => Ok(()),
-            None => Err(self.kernel.refuse(name, "is not one of its bindings")),
-            Some(index) if self.given[index].is_some() => {
-                Err(self.kernel.refuse(name, "is bound twice"))
-            }
-            Some(index) => {
-                let checked = self
-                    .kernel
-                    .check_given(&interface.bindings[index], &given, scalar);
-                self.given[index] = Some(given);
-                checked
-            }
-        };
+    pub(super) fn give(mut self, name: &str, given: Given, host: Option<HostType>) -> Self {
+        let outcome = self.kernel.give(&mut self.given, name, given, host);
         self.mistake = self.mistake.or(outcome.err());
         self
     }
@@ -249,6 +235,10 @@ fn prepare(kernel: &Inner, given: Vec<Option<Given>>) -> Result<Vec<Ready>> {
             Given::Storage { region, .. } => region,
             Given::Value(bytes) => {
                 ready.push(Ready::Value(bytes));
+                continue;
+            }
+            Given::Members(members) => {
+                ready.push(Ready::Value(kernel.finish(binding, members)?));
                 continue;
             }
         };

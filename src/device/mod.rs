@@ -7,8 +7,10 @@ mod cache;
 mod call;
 mod fallback;
 mod grid;
+mod host_type;
 mod journal;
 mod kernel;
+mod members;
 mod native;
 mod pool;
 mod queue;
@@ -17,6 +19,7 @@ mod report;
 mod sequence;
 mod shared;
 mod taint;
+mod untyped;
 
 use std::fmt;
 use std::hash::Hash;
@@ -41,6 +44,7 @@ pub(crate) use self::native::{PtxArg, PtxKernel};
 pub use self::pool::MemoryUse;
 pub(crate) use self::region::Region;
 pub use self::sequence::Sequence;
+pub use self::untyped::UntypedBuffer;
 
 /// A GPU, or the CPU in its place. Clones share one queue, from any number of threads.
 ///

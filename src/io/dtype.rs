@@ -10,21 +10,38 @@ use num_complex::Complex;
 use crate::error::Error;
 
 /// The type of an array's elements. Complex types are named by their whole width, as in NumPy.
+///
+/// It parses from its [`name`](Self::name), or from NumPy's: `"f32"` or `"float32"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum DType {
+#[non_exhaustive]
+pub enum DType {
+    /// One byte: 0 or 1.
     Bool,
+    /// `u8`.
     U8,
+    /// `i8`.
     I8,
+    /// `u16`.
     U16,
+    /// `i16`.
     I16,
+    /// `u32`.
     U32,
+    /// `i32`.
     I32,
+    /// `u64`.
     U64,
+    /// `i64`.
     I64,
+    /// [`f16`](struct@f16).
     F16,
+    /// `f32`.
     F32,
+    /// `f64`.
     F64,
+    /// [`Complex<f32>`].
     C64,
+    /// [`Complex<f64>`].
     C128,
 }
 
@@ -47,12 +64,13 @@ const SPELLINGS: [(DType, &str, &str, &str); 14] = [
 ];
 
 impl DType {
-    pub(crate) fn name(self) -> &'static str {
+    /// Its short name: `"f32"`, `"c64"`.
+    pub fn name(self) -> &'static str {
         SPELLINGS[self as usize].1
     }
 
     /// Bytes in one element.
-    pub(crate) fn size(self) -> usize {
+    pub fn size(self) -> usize {
         match self {
             Self::Bool | Self::U8 | Self::I8 => 1,
             Self::U16 | Self::I16 | Self::F16 => 2,
@@ -63,16 +81,17 @@ impl DType {
     }
 
     /// Whether the values are whole numbers. Booleans are.
-    pub(crate) fn is_integer(self) -> bool {
+    pub fn is_integer(self) -> bool {
         !matches!(self.real(), Self::F16 | Self::F32 | Self::F64)
     }
 
-    pub(crate) fn is_complex(self) -> bool {
+    /// Whether each value has a real and an imaginary part.
+    pub fn is_complex(self) -> bool {
         self.real() != self
     }
 
     /// The type of each part of a complex type; any other type itself.
-    pub(crate) fn real(self) -> Self {
+    pub fn real(self) -> Self {
         match self {
             Self::C64 => Self::F32,
             Self::C128 => Self::F64,
@@ -119,16 +138,22 @@ impl FromStr for DType {
     }
 }
 
-/// A Rust type that an array can hold.
-pub(crate) trait Element: Pod {
+/// A Rust type that has a [`DType`].
+pub trait Element: Pod + Send + Sync + sealed::Sealed {
+    /// This type, as a value.
     const DTYPE: DType;
+}
+
+mod sealed {
+    pub trait Sealed {}
 }
 
 macro_rules! elements {
     ($($rust:ty => $dtype:ident),*) => {
         $(impl Element for $rust {
             const DTYPE: DType = DType::$dtype;
-        })*
+        }
+        impl sealed::Sealed for $rust {})*
     };
 }
 

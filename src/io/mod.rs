@@ -17,7 +17,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 pub(crate) use array::{Array, Shape};
-pub(crate) use dtype::{DType, Element};
+pub use dtype::{DType, Element};
 pub(crate) use scalar::{Fit, Scalar};
 #[cfg(feature = "cli")]
 pub(crate) use staged::discard_unfinished_and_exit;

@@ -5,23 +5,54 @@ use std::sync::Arc;
 
 use super::Layout;
 use crate::info::Feature;
+use crate::io::DType;
 
-/// A kernel as its author declared it.
-#[derive(Debug)]
-pub(crate) struct Interface {
-    pub entry: String,
-    pub workgroup_size: [u32; 3],
-    pub workgroup_bytes: u32,
+/// An entry point as its author declared it, with its overrides applied.
+#[derive(Clone, Debug)]
+pub struct Interface {
+    pub(crate) entry: String,
+    pub(crate) workgroup_size: [u32; 3],
+    pub(crate) workgroup_bytes: u32,
     /// The variables that the entry point uses, by group and binding, with the immediate last.
-    pub bindings: Vec<Binding>,
+    pub(crate) bindings: Vec<Binding>,
     /// Names that the module declares but this entry point never uses. Binding one is harmless.
-    pub unused: Vec<String>,
-    pub features: BTreeSet<Feature>,
+    pub(crate) unused: Vec<String>,
+    pub(crate) features: BTreeSet<Feature>,
 }
 
 impl Interface {
+    /// The entry point's name.
+    pub fn entry(&self) -> &str {
+        &self.entry
+    }
+
+    /// The threads along each dimension of a workgroup.
+    pub fn workgroup_size(&self) -> [u32; 3] {
+        self.workgroup_size
+    }
+
+    /// The bytes of workgroup memory that it uses.
+    pub fn workgroup_bytes(&self) -> u32 {
+        self.workgroup_bytes
+    }
+
+    /// The features that a device needs to run it.
+    pub fn features(&self) -> &BTreeSet<Feature> {
+        &self.features
+    }
+
+    /// The variables that it uses and a launch must give, in order of group and binding.
+    pub fn bindings(&self) -> &[Binding] {
+        &self.bindings
+    }
+
+    /// The one of its [`bindings`](Self::bindings) that is called `name`.
+    pub fn binding(&self, name: &str) -> Option<&Binding> {
+        self.bindings.iter().find(|binding| binding.name == name)
+    }
+
     /// The bindings as WGSL declares them, for a message that says what the kernel expects.
-    pub fn declarations(&self) -> String {
+    pub(crate) fn declarations(&self) -> String {
         let declarations = self.bindings.iter().map(|binding| {
             let space = match binding.kind {
                 SlotKind::Storage { writable: true } => "storage, read_write",
@@ -38,20 +69,85 @@ impl Interface {
     }
 }
 
-/// A storage, uniform or immediate variable.
+/// A variable that a launch gives a kernel.
 #[derive(Clone, Debug)]
-pub(crate) struct Binding {
-    pub name: String,
-    pub kind: SlotKind,
+pub struct Binding {
+    pub(crate) name: String,
+    pub(crate) kind: SlotKind,
+    pub(crate) place: Option<naga::ResourceBinding>,
     /// As WGSL spells it, for messages: `array<vec2<f32>>`.
-    pub type_name: String,
+    pub(crate) type_name: String,
     /// The whole type's size or, if it ends in a runtime-sized array, that array's offset.
-    pub fixed_bytes: u32,
+    pub(crate) fixed_bytes: u32,
     /// The stride of the runtime-sized array that ends the type.
-    pub stride: Option<u32>,
-    /// The WGSL name of the only scalar type in it (`"f32"`; atomics count as their scalar).
-    pub scalar: Option<&'static str>,
-    pub layout: Arc<Layout>,
+    pub(crate) stride: Option<u32>,
+    /// The only scalar type in it. Atomics count as their scalar.
+    pub(crate) scalar: Option<DType>,
+    pub(crate) layout: Arc<Layout>,
+}
+
+impl Binding {
+    /// The name that it is bound by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its `@group`. An immediate has none.
+    pub fn group(&self) -> Option<u32> {
+        self.place.map(|place| place.group)
+    }
+
+    /// Its `@binding`. An immediate has none.
+    pub fn number(&self) -> Option<u32> {
+        self.place.map(|place| place.binding)
+    }
+
+    /// What is bound to it.
+    pub fn kind(&self) -> BindingKind {
+        match self.kind {
+            SlotKind::Storage { .. } => BindingKind::Storage,
+            SlotKind::Uniform => BindingKind::Uniform,
+            SlotKind::Immediate => BindingKind::Immediate,
+        }
+    }
+
+    /// Whether the kernel may write it.
+    pub fn is_writable(&self) -> bool {
+        self.kind == SlotKind::Storage { writable: true }
+    }
+
+    /// Its type as WGSL spells it: `array<vec2<f32>>`.
+    pub fn type_name(&self) -> &str {
+        &self.type_name
+    }
+
+    /// The layout of its bytes. Every buffer and value has one.
+    pub fn layout(&self) -> Option<&Layout> {
+        Some(&self.layout)
+    }
+}
+
+/// What a [`Binding`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BindingKind {
+    /// A buffer, for a `var<storage>`.
+    Storage,
+    /// A value, for a `var<uniform>`.
+    Uniform,
+    /// A value, for a `var<immediate>`.
+    Immediate,
+}
+
+impl BindingKind {
+    /// The kind's stable name, as JSON output spells it: `"storage"`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Storage => "storage",
+            Self::Uniform => "uniform",
+            Self::Immediate => "immediate",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use naga::common::wgsl::TypeContext;
 use naga::valid::ModuleInfo;
 use naga::{
-    AddressSpace, ArraySize, Barrier, BuiltIn, Function, GlobalVariable, Handle, Module, Scalar,
-    ScalarKind, Span, Statement, StorageAccess, Type, TypeInner,
+    AddressSpace, Barrier, BuiltIn, Function, GlobalVariable, Handle, Module, Scalar, Span,
+    Statement, StorageAccess, Type, TypeInner,
 };
 
 use super::{Binding, Interface, Layout, Options, Role, Slot, SlotKind, Source, layout, limits};
@@ -96,7 +95,7 @@ pub(super) fn interface(
     let layouts = layout::of_types(module);
     let (mut bindings, mut slots) = (Vec::new(), Vec::new());
     for (index, (global, variable, kind)) in variables.into_iter().enumerate() {
-        let binding = binding(module, variable, kind, &layouts);
+        let binding = binding(variable, kind, &layouts);
         slots.push(Slot {
             role: Role::Binding(index),
             kind,
@@ -124,71 +123,18 @@ pub(super) fn interface(
     (interface, slots)
 }
 
-fn binding(
-    module: &Module,
-    variable: &GlobalVariable,
-    kind: SlotKind,
-    layouts: &[Arc<Layout>],
-) -> Binding {
-    let whole = module.types[variable.ty].inner.size(module.to_ctx());
-    let tail = runtime_sized_tail(module, variable.ty);
+fn binding(variable: &GlobalVariable, kind: SlotKind, layouts: &[Arc<Layout>]) -> Binding {
+    let layout = layouts[variable.ty.index()].clone();
+    let tail = layout.runtime_sized_tail();
     Binding {
         name: variable.name.clone().unwrap_or_default(),
         kind,
-        type_name: module.to_ctx().type_to_string(variable.ty),
-        fixed_bytes: tail.map_or(whole, |(offset, _)| offset),
+        place: variable.binding,
+        type_name: layout.name().to_owned(),
+        fixed_bytes: tail.map_or(layout.size(), |(offset, _)| offset),
         stride: tail.map(|(_, stride)| stride),
-        scalar: only_scalar(module, variable.ty),
-        layout: layouts[variable.ty.index()].clone(),
-    }
-}
-
-/// The offset and stride of the runtime-sized array that ends `ty`.
-fn runtime_sized_tail(module: &Module, ty: Handle<Type>) -> Option<(u32, u32)> {
-    match &module.types[ty].inner {
-        TypeInner::Array {
-            size: ArraySize::Dynamic,
-            stride,
-            ..
-        } => Some((0, *stride)),
-        TypeInner::Struct { members, .. } => {
-            let last = members.last()?;
-            let (offset, stride) = runtime_sized_tail(module, last.ty)?;
-            Some((last.offset + offset, stride))
-        }
-        _ => None,
-    }
-}
-
-fn only_scalar(module: &Module, ty: Handle<Type>) -> Option<&'static str> {
-    // Types follow their parts in the arena, so one sweep does, however often a part is repeated.
-    let mut scalars: Vec<Option<Scalar>> = Vec::new();
-    for (_, ty) in module.types.iter().take(ty.index() + 1) {
-        scalars.push(match &ty.inner {
-            TypeInner::Atomic(scalar) => Some(*scalar),
-            TypeInner::Array { base, .. } => scalars[base.index()],
-            TypeInner::Struct { members, .. } => {
-                let parts = members.iter().map(|member| scalars[member.ty.index()]);
-                parts.reduce(|a, b| a.filter(|_| a == b)).flatten()
-            }
-            other => other.scalar(),
-        });
-    }
-    scalars[ty.index()].map(scalar_name)
-}
-
-pub(super) fn scalar_name(scalar: Scalar) -> &'static str {
-    match (scalar.kind, scalar.width) {
-        (ScalarKind::Bool, _) => "bool",
-        (ScalarKind::Uint, 2) => "u16",
-        (ScalarKind::Uint, 4) => "u32",
-        (ScalarKind::Uint, _) => "u64",
-        (ScalarKind::Sint, 2) => "i16",
-        (ScalarKind::Sint, 4) => "i32",
-        (ScalarKind::Sint | ScalarKind::AbstractInt, _) => "i64",
-        (ScalarKind::Float, 2) => "f16",
-        (ScalarKind::Float, 4) => "f32",
-        (ScalarKind::Float | ScalarKind::AbstractFloat, _) => "f64",
+        scalar: layout.dtype(),
+        layout,
     }
 }
 

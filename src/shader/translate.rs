@@ -139,12 +139,15 @@ impl<'a> Translator<'a> {
 
     /// The kernel in `language`. All but SPIR-V are UTF-8 text.
     pub fn to(&self, language: Language) -> Result<Vec<u8>> {
-        let source = Arc::new(Source {
+        let shader = Shader::parse(self.source(), self.options.clone())?;
+        shader.translate(language, self.compute_capability)
+    }
+
+    pub(super) fn source(&self) -> Arc<Source> {
+        Arc::new(Source {
             name: self.name.clone(),
             text: self.text.to_owned(),
-        });
-        let shader = Shader::parse(source, self.options.clone())?;
-        shader.translate(language, self.compute_capability)
+        })
     }
 }
 

@@ -10,8 +10,11 @@ mod common;
 mod devices;
 mod faults;
 mod fft;
+#[cfg(feature = "cli")]
+mod inspect_command;
 mod kernel_source;
 mod launches;
+mod layouts;
 mod lowering;
 mod miscompilations;
 #[cfg(all(feature = "cuda", target_os = "linux"))]

@@ -4,7 +4,7 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Array, DType, Fit, Scalar, Shape};
-use crate::shader::{Binding, Layout};
+use crate::shader::{Binding, Layout, Parts};
 
 /// One scalar of a binding.
 #[derive(Clone, Copy)]
@@ -20,18 +20,18 @@ pub(super) fn for_each_leaf(
     elements: usize,
     visit: &mut impl FnMut(Leaf) -> Result<()>,
 ) -> Result<()> {
-    match layout {
-        Layout::Scalar(name) => visit(Leaf {
+    match &layout.parts {
+        Parts::Scalar(dtype) => visit(Leaf {
             offset,
-            dtype: dtype_of(name),
+            dtype: *dtype,
         }),
-        Layout::Array {
+        Parts::Array {
             length,
             stride,
             element,
         } => (0..length.map_or(elements, |length| length as usize))
             .try_for_each(|at| for_each_leaf(element, offset + at * *stride as usize, 0, visit)),
-        Layout::Struct(members) => members.iter().try_for_each(|member| {
+        Parts::Struct(members) => members.iter().try_for_each(|member| {
             for_each_leaf(
                 &member.layout,
                 offset + member.offset as usize,
@@ -42,28 +42,14 @@ pub(super) fn for_each_leaf(
     }
 }
 
-fn dtype_of(scalar: &str) -> DType {
-    match scalar {
-        "f16" => DType::F16,
-        "f32" => DType::F32,
-        "f64" => DType::F64,
-        "i16" => DType::I16,
-        "i32" => DType::I32,
-        "i64" => DType::I64,
-        "u16" => DType::U16,
-        "u64" => DType::U64,
-        _ => DType::U32,
-    }
-}
-
 /// How many scalars `layout` holds when its runtime-sized array has `elements` elements.
 pub(super) fn count_scalars(layout: &Layout, elements: usize) -> usize {
-    match layout {
-        Layout::Scalar(_) => 1,
-        Layout::Array {
+    match &layout.parts {
+        Parts::Scalar(_) => 1,
+        Parts::Array {
             length, element, ..
         } => count_scalars(element, 0).saturating_mul(length.map_or(elements, |it| it as usize)),
-        Layout::Struct(members) => {
+        Parts::Struct(members) => {
             let counts = members.iter().map(|it| count_scalars(&it.layout, elements));
             counts.fold(0, usize::saturating_add)
         }
@@ -72,21 +58,21 @@ pub(super) fn count_scalars(layout: &Layout, elements: usize) -> usize {
 
 /// The shape of a value of fixed size: `(4, 3)` for a `mat4x3`. A struct's scalars make one axis.
 fn fixed_shape(layout: &Layout) -> Vec<usize> {
-    match layout {
-        Layout::Scalar(_) => Vec::new(),
-        Layout::Array {
+    match &layout.parts {
+        Parts::Scalar(_) => Vec::new(),
+        Parts::Array {
             length, element, ..
         } => [vec![length.unwrap_or(0) as usize], fixed_shape(element)].concat(),
-        Layout::Struct(_) => vec![count_scalars(layout, 0)],
+        Parts::Struct(_) => vec![count_scalars(layout, 0)],
     }
 }
 
 /// The narrowest of the types that could hold all of a struct's different scalars.
 fn common_dtype(layout: &Layout) -> DType {
-    match layout {
-        Layout::Scalar(name) => dtype_of(name),
-        Layout::Array { element, .. } => common_dtype(element),
-        Layout::Struct(members) => (members.iter().map(|it| common_dtype(&it.layout)))
+    match &layout.parts {
+        Parts::Scalar(dtype) => *dtype,
+        Parts::Array { element, .. } => common_dtype(element),
+        Parts::Struct(members) => (members.iter().map(|it| common_dtype(&it.layout)))
             .reduce(|a, b| match (a.is_integer(), b.is_integer()) {
                 _ if a == b => a,
                 (true, true) => DType::I64,
@@ -114,9 +100,9 @@ pub(super) struct Packing<'a> {
 
 impl<'a> Packing<'a> {
     pub fn new(binding: &'a Binding) -> Self {
-        let layout = match &*binding.layout {
-            Layout::Struct(members) if members.len() == 1 => &members[0].layout,
-            other => other,
+        let layout = match binding.layout.members() {
+            [only] => &only.layout,
+            _ => &binding.layout,
         };
         Self { binding, layout }
     }
@@ -127,10 +113,7 @@ impl<'a> Packing<'a> {
 
     /// The type of each element, if the binding is just an array.
     fn element(&self) -> Option<&'a Layout> {
-        match self.layout {
-            Layout::Array { element, .. } => Some(element),
-            _ => None,
-        }
+        self.layout.element()
     }
 
     pub fn mismatch(&self, problem: impl std::fmt::Display) -> Error {

@@ -3,7 +3,7 @@
 use super::packing::{Packing, count_scalars, for_each_leaf};
 use crate::error::{Error, Result};
 use crate::io::{Fit, Scalar};
-use crate::shader::{Binding, Layout};
+use crate::shader::{Binding, Layout, Parts};
 
 /// A number as WGSL or a person writes it: `7`, `-0x1f`, `2.5e3`, `true`.
 pub(super) fn parse_number(name: &str, text: &str) -> Result<Scalar> {
@@ -26,19 +26,6 @@ pub(super) fn parse_number(name: &str, text: &str) -> Result<Scalar> {
 struct Field<'a> {
     offset: usize,
     layout: &'a Layout,
-}
-
-impl<'a> Field<'a> {
-    fn member(&self, name: &str) -> Option<Self> {
-        let Layout::Struct(members) = self.layout else {
-            return None;
-        };
-        let member = members.iter().find(|member| member.name == name)?;
-        Some(Self {
-            offset: self.offset + member.offset as usize,
-            layout: &member.layout,
-        })
-    }
 }
 
 /// A uniform that is being filled in.
@@ -69,12 +56,12 @@ impl<'a> Uniform<'a> {
 
     /// The part that `path` leads to from the uniform's name: `["scale"]` for `params.scale`.
     fn field(&self, path: &[&str]) -> Option<Field<'a>> {
-        let whole = Field {
-            offset: 0,
-            layout: &self.binding.layout,
+        let (offset, layout) = match path {
+            [] => (0, &*self.binding.layout),
+            _ => self.binding.layout.find(&path.join("."))?,
         };
-        path.iter()
-            .try_fold(whole, |field, name| field.member(name))
+        let offset = offset as usize;
+        Some(Field { offset, layout })
     }
 
     pub fn has(&self, path: &[&str]) -> bool {
@@ -122,8 +109,8 @@ impl<'a> Uniform<'a> {
     }
 
     fn first_unset(&self, name: &str, offset: usize, layout: &Layout) -> Option<String> {
-        match layout {
-            Layout::Struct(members) => members.iter().find_map(|member| {
+        match &layout.parts {
+            Parts::Struct(members) => members.iter().find_map(|member| {
                 let name = format!("{name}.{}", member.name);
                 self.first_unset(&name, offset + member.offset as usize, &member.layout)
             }),
