@@ -36,10 +36,13 @@
 //! - [`DeviceBuilder::like`] imposes another device's limits.
 //! - [`assert_devices_agree`] runs a closure on every device, for `cargo test`.
 //! - [`Device::record`] makes a [`Sequence`] of launches that replays with little host work.
+//! - [`Buffer::download_async`] and [`Device::sync_async`] return a [`Pending`] in place of waiting.
+//! - [`interop`] shares the application's own wgpu device or CUDA memory.
+//! - [`Device::profiler`] times each kernel.
 
-// Parts of the lower layers serve only CUDA or the command. The full build finds what is really unused.
+// Parts of the lower layers serve only one backend, interop or the command. The full build finds what is really unused.
 #![cfg_attr(
-    not(all(feature = "cuda", feature = "cli")),
+    not(all(feature = "cudarc-0-19", feature = "wgpu-31", feature = "cli")),
     allow(dead_code, unused_imports)
 )]
 
@@ -49,6 +52,7 @@ mod cli;
 mod device;
 mod error;
 mod info;
+pub mod interop;
 mod io;
 mod ops;
 mod parity;
@@ -60,8 +64,9 @@ mod workload;
 #[doc(hidden)]
 pub use cli::cli_main;
 pub use device::{
-    Buffer, Call, Device, DeviceBuilder, Extent, Faults, Kernel, KernelBuilder, MemoryUse,
-    Recovered, Sequence, Skipped, Survey, UntypedBuffer, View, ViewMut,
+    Buffer, Call, Device, DeviceBuilder, Extent, Faults, Kernel, KernelBuilder, KernelTime,
+    MemoryUse, Pending, Profiler, Recovered, Sequence, Skipped, Survey, Trace, UntypedBuffer, View,
+    ViewMut,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use half::f16;

@@ -9,13 +9,25 @@ pub(super) const COPY_PIECE_BYTES: usize = 512 << 10;
 
 /// Runs `work` inside isogpu's own rayon pool.
 ///
-/// The caller holds its device's lock. Were it to help with other rayon jobs while it waits, one of
-/// those could ask for the same lock, so it never does.
+/// The caller may be recording. Were it to help with other rayon jobs while it waits, their work would
+/// be recorded too, so it never does.
 pub(crate) fn on_all_cores<R: Send>(work: impl FnOnce() -> R + Send) -> R {
-    static POOL: OnceLock<Option<rayon::ThreadPool>> = OnceLock::new();
-    let pool = POOL.get_or_init(|| {
-        let builder =
-            rayon::ThreadPoolBuilder::new().thread_name(|index| format!("isogpu-{index}"));
+    static POOL: Pool = OnceLock::new();
+    in_pool(&POOL, "isogpu", work)
+}
+
+/// As [`on_all_cores`], in a pool for transfers, which must not queue behind the CPU backend's kernels.
+pub(super) fn copying<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    static POOL: Pool = OnceLock::new();
+    in_pool(&POOL, "isogpu-copy", work)
+}
+
+type Pool = OnceLock<Option<rayon::ThreadPool>>;
+
+fn in_pool<R: Send>(pool: &Pool, name: &'static str, work: impl FnOnce() -> R + Send) -> R {
+    let pool = pool.get_or_init(|| {
+        let builder = rayon::ThreadPoolBuilder::new();
+        let builder = builder.thread_name(move |index| format!("{name}-{index}"));
         builder.build().ok()
     });
     match pool {
@@ -33,7 +45,7 @@ pub(super) fn copy(to: &mut [u8], from: &[u8]) {
     if to.len() < 2 * COPY_PIECE_BYTES {
         return to.copy_from_slice(from);
     }
-    on_all_cores(|| {
+    copying(|| {
         to.par_chunks_mut(COPY_PIECE_BYTES)
             .zip(from.par_chunks(COPY_PIECE_BYTES))
             .for_each(|(to, from)| to.copy_from_slice(from));

@@ -1,43 +1,52 @@
 //! The drivers. They trust their arguments, which `Device` has checked, and report only what it
 //! could not foresee.
+//!
+//! A [`Driver`] makes resources, from any thread. Its [`Stream`] takes commands, in order, and never
+//! waits. All waiting is done on a [`Fence`].
 
+mod command;
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+mod fence;
 pub(crate) mod host;
-pub(crate) mod imitate;
 #[cfg(feature = "wgpu")]
-mod wgpu;
+pub(crate) mod wgpu;
 
+use std::any::Any;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{Backend, DeviceId, DeviceInfo};
 use crate::shader::ptx::Ptx;
 use crate::shader::{Program, Slot};
 
+pub(crate) use self::command::{Argument, Command, Dispatch, Handle, MAX_WRITE_BYTES, Span};
+pub(crate) use self::fence::{Fence, Staging, Timestamps, Transfer};
+
 /// The offset that every backend can bind a buffer at.
 pub(crate) const BINDING_ALIGNMENT: u64 = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct MemoryId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct KernelId(pub usize);
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TimerId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SequenceId(pub u64);
-
-/// A range of bytes in one allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Span {
-    pub memory: MemoryId,
-    pub offset: u64,
-    pub bytes: u64,
+/// What differs between drivers, beyond a device's features and limits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Capabilities {
+    /// A binding may be empty, start at any element, and share its allocation with one that is written.
+    pub free_bindings: bool,
+    /// It takes [`Dispatch::indirect`].
+    pub indirect_launch: bool,
+    /// It takes [`Code::Ptx`].
+    pub ptx: bool,
+    /// It takes [`Command::Host`].
+    pub host_functions: bool,
+    /// It has [`Timestamps`].
+    pub timestamps: bool,
+    /// Kernels go through isogpu's own lowering, which keeps a thread's small arrays in registers.
+    pub own_lowering: bool,
+    /// `storageBarrier` costs no more than `workgroupBarrier`, where it would else wait for device memory.
+    pub cheap_storage_barrier: bool,
+    /// Atomics can order memory, so that one workgroup can hand its results to another.
+    pub ordered_atomics: bool,
 }
 
 /// What a driver makes a kernel from.
@@ -45,7 +54,7 @@ pub(crate) struct Span {
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) enum Code<'a> {
     Program(&'a Program),
-    /// For CUDA only. With `slots`, the parameters are those of a translated kernel.
+    /// With `slots`, the parameters are those of a translated kernel.
     Ptx {
         ptx: &'a Ptx,
         workgroup_size: [u32; 3],
@@ -54,85 +63,84 @@ pub(crate) enum Code<'a> {
 }
 
 /// A kernel that a driver has accepted.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Loaded {
-    pub id: KernelId,
+    pub kernel: Handle,
     /// Registers for each thread, where the driver tells.
     pub registers: Option<u32>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Argument {
-    /// A storage binding, and what `arrayLength` returns for it.
-    Storage {
-        span: Span,
-        elements: u32,
-    },
-    /// A bare pointer, for hand-written PTX.
-    Address(#[cfg_attr(not(feature = "cuda"), allow(dead_code))] Span),
-    Bytes(Vec<u8>),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Launch {
-    pub kernel: KernelId,
-    pub workgroups: [u32; 3],
-    pub arguments: Vec<Argument>,
-}
-
-/// Native code for the CPU backend, given the ranges that it writes and those that it only reads.
-pub(crate) type HostFunction = dyn Fn(&mut [&mut [u8]], &[&[u8]]) -> Result<()> + Send + Sync;
-
-/// A piece of queued work. No span is empty, and none that is written overlaps another.
-#[derive(Clone)]
-pub(crate) enum Command {
-    Zero(Span),
-    Copy {
-        from: Span,
-        to: Span,
-    },
-    Launch(Launch),
-    /// For the CPU only. Its spans may be empty.
-    Host {
-        function: Arc<HostFunction>,
-        written: Vec<Span>,
-        read: Vec<Span>,
-    },
-}
-
-/// One device's queue. Everything takes effect in the order of the calls.
+/// Makes one device's resources. Calls may be slow, so none is made under a lock.
 ///
 /// A driver that stops working returns [`lost`], from whichever call notices.
-pub(crate) trait Driver: Send {
+pub(crate) trait Driver: Any + Send + Sync {
+    fn capabilities(&self) -> Capabilities;
+
     /// The contents are unspecified.
-    fn allocate(&mut self, bytes: u64) -> Result<MemoryId>;
-    /// Work that is already queued may still use the memory.
-    fn free(&mut self, memory: MemoryId);
-    fn write(&mut self, to: Span, data: &[u8]) -> Result<()>;
-    /// Waits for all queued work.
-    fn read(&mut self, from: Span, data: &mut [u8]) -> Result<()>;
-    fn load(&mut self, code: Code<'_>) -> Result<Loaded>;
-    fn submit(&mut self, command: &Command) -> Result<()>;
-    fn sync(&mut self) -> Result<()>;
-    fn start_timer(&mut self) -> Result<TimerId>;
-    /// Waits for all queued work.
-    fn stop_timer(&mut self, timer: TimerId) -> Result<Duration>;
+    fn allocate(&self, bytes: u64) -> Result<Handle>;
 
-    /// Submits `commands`, which are the same each time that `id` is given.
-    fn replay(&mut self, _id: SequenceId, commands: &[Command]) -> Result<()> {
-        commands.iter().try_for_each(|command| self.submit(command))
+    fn staging(&self, transfer: Transfer, bytes: usize) -> Result<Arc<dyn Staging>>;
+
+    /// The caller's own memory as a staging buffer, where the device can reach any. It is signalled
+    /// once the one command that uses it has run.
+    ///
+    /// # Safety
+    /// `data` must stay valid, and untouched by the host, until then.
+    unsafe fn staging_in_place(&self, _data: *mut [u8]) -> Option<Arc<dyn Staging>> {
+        None
     }
 
-    /// The sequence will not be replayed again.
-    fn forget(&mut self, _id: SequenceId) {}
+    /// `label` is what capture tools show.
+    fn load(&self, code: Code<'_>, label: &str) -> Result<Loaded>;
 
-    /// Starts any work that is being held back for a batch.
-    fn flush(&mut self) -> Result<()> {
-        Ok(())
+    fn timestamps(&self, count: u32) -> Result<Arc<dyn Timestamps>>;
+
+    /// A form of `commands` that is faster to submit again, if the driver has one.
+    ///
+    /// # Safety
+    /// As for [`Stream::submit`].
+    unsafe fn graph(&self, _commands: &[Command]) -> Option<Handle> {
+        None
     }
 
-    /// Gives back staging memory, and whatever `free` has only scheduled.
-    fn trim(&mut self) {}
+    /// Frees what has been dropped, if that takes no wait.
+    fn reclaim(&self) {}
+}
+
+/// One device's commands, which take effect in order. No call waits for the device.
+pub(crate) trait Stream: Any + Send {
+    /// Queues `commands`, whose launches are numbered from `first_launch`. `graph` is what
+    /// [`Driver::graph`] made of them.
+    ///
+    /// # Safety
+    /// Every handle must be this driver's, and every span inside its allocation. A launch must have an
+    /// argument of the right kind and size for each parameter, and stay inside them. A staging buffer
+    /// must hold its span, and the host must leave it alone until it is signalled.
+    unsafe fn submit(
+        &mut self,
+        commands: &[Command],
+        graph: Option<&Handle>,
+        first_launch: u64,
+    ) -> Result<()>;
+
+    /// Starts all work that is being held back, and returns a fence behind it.
+    fn signal(&mut self) -> Result<Arc<dyn Fence>>;
+
+    /// Whether everything submitted is known to have run.
+    fn is_idle(&self) -> bool {
+        false
+    }
+
+    /// The oldest failure that the driver itself found in a launch before `end`, with the launches at fault.
+    fn take_fault(&mut self, _end: u64) -> Option<(RangeInclusive<u64>, Error)> {
+        None
+    }
+}
+
+/// A device that has just been opened.
+pub(crate) struct Opened {
+    pub driver: Box<dyn Driver>,
+    pub stream: Box<dyn Stream>,
 }
 
 /// The error of a driver that has stopped working. `Device` adds the blame.
@@ -174,15 +182,13 @@ pub(crate) fn list(backend: Backend) -> Result<Vec<DeviceInfo>> {
 }
 
 /// Opens a device that [`list`] returned.
-pub(crate) fn open(id: DeviceId, cpu: cpu::exec::Settings) -> Result<Box<dyn Driver>> {
+pub(crate) fn open(id: DeviceId, cpu: cpu::exec::Settings) -> Result<Opened> {
     match id.backend() {
-        Backend::Cpu => Ok(Box::new(cpu::CpuDriver::new(cpu))),
+        Backend::Cpu => Ok(cpu::open(cpu)),
         #[cfg(feature = "cuda")]
-        Backend::Cuda => Ok(Box::new(cuda::CudaDriver::open(id.index())?)),
+        Backend::Cuda => cuda::open(id.index()),
         #[cfg(feature = "wgpu")]
-        Backend::Metal | Backend::Vulkan | Backend::Dx12 => {
-            Ok(Box::new(wgpu::WgpuDriver::open(id)?))
-        }
+        Backend::Metal | Backend::Vulkan | Backend::Dx12 => wgpu::open(id),
         #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
         backend => Err(left_out(backend)),
     }

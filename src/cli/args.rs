@@ -53,19 +53,39 @@ impl DeviceArgs {
             None => builder,
         })
     }
+}
 
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(super) struct ProfileArgs {
+    /// Print each kernel's count and time, and write a Chrome trace of the launches to this file
+    #[arg(long, value_name = "FILE", help_heading = "Device")]
+    profile: Option<PathBuf>,
+}
+
+impl ProfileArgs {
     /// Runs `work` with the fallback, and returns its value and the device that it succeeded on.
     pub(super) fn run<T>(
         &self,
+        builder: &DeviceBuilder,
         console: &Console,
-        work: impl FnMut(&Device) -> Result<T>,
+        mut work: impl FnMut(&Device) -> Result<T>,
     ) -> Result<(T, Device)> {
-        run_with_fallback(&self.builder()?, console, work)
+        let Some(path) = &self.profile else {
+            return run_with_fallback(builder, console, work);
+        };
+        io::check_writable(path)?;
+        let ((value, trace), gpu) = run_with_fallback(builder, console, |gpu| {
+            let profiler = gpu.profiler()?;
+            Ok((work(gpu)?, profiler.finish()?))
+        })?;
+        io::write_file(path, |file| trace.write_chrome_trace(file))?;
+        console.notice(format_args!("kernels on {}\n{trace}", gpu.info().id));
+        Ok((value, gpu))
     }
 }
 
 /// [`DeviceBuilder::run`], saying on standard error why each better device is not the one in use.
-pub(super) fn run_with_fallback<T>(
+fn run_with_fallback<T>(
     builder: &DeviceBuilder,
     console: &Console,
     mut work: impl FnMut(&Device) -> Result<T>,

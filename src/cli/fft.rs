@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use num_complex::Complex;
 
-use super::args::{DeviceArgs, InputArgs};
+use super::args::{DeviceArgs, InputArgs, ProfileArgs};
 use super::{Console, Status};
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -58,6 +58,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     device: DeviceArgs,
+
+    #[command(flatten)]
+    profile: ProfileArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -70,9 +73,11 @@ enum NormName {
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     io::check_writable(&args.output)?;
     let (input, signal_shape) = args.prepared(args.reading.read(&args.input, console)?, console)?;
-    let ((result, plan), gpu) = args.device.run(console, |gpu| match input.dtype().real() {
-        DType::F32 => args.transform::<f32>(gpu, &input, &signal_shape),
-        _ => args.transform::<f64>(gpu, &input, &signal_shape),
+    let ((result, plan), gpu) = args.profile.run(&args.device.builder()?, console, |gpu| {
+        match input.dtype().real() {
+            DType::F32 => args.transform::<f32>(gpu, &input, &signal_shape),
+            _ => args.transform::<f64>(gpu, &input, &signal_shape),
+        }
     })?;
     io::write_array(&args.output, &result)?;
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::args::{DeviceArgs, TableArgs, announce, parse_shape, run_with_fallback};
+use super::args::{DeviceArgs, ProfileArgs, TableArgs, announce, parse_shape};
 use super::{Console, Status};
 use crate::error::{Error, Result};
 use crate::info::Backend;
@@ -29,6 +29,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     device: DeviceArgs,
+
+    #[command(flatten)]
+    profile: ProfileArgs,
 
     /// Run on the CPU, and look for data races and for barriers that some threads miss
     #[arg(long, help_heading = "Device")]
@@ -202,7 +205,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         anyhow::ensure!(named == "cpu", "--sanitize runs on the CPU, not on {named}");
         builder = builder.device(named.parse()?);
     }
-    let (arrays, gpu) = run_with_fallback(&builder, console, |gpu| launch.run(gpu))?;
+    let (arrays, gpu) = args.profile.run(&builder, console, |gpu| launch.run(gpu))?;
     let device = gpu.info().id;
     if options.twin.is_some() && device.backend() != Backend::Cuda {
         console.notice(format_args!(

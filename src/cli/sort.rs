@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::args::{DeviceArgs, InputArgs, announce};
+use super::args::{DeviceArgs, InputArgs, ProfileArgs, announce};
 use super::{Console, Status};
 use crate::error::{Error, Result};
 use crate::io::{self, Array, DType, Element, ReadOptions, Shape};
@@ -51,6 +51,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     device: DeviceArgs,
+
+    #[command(flatten)]
+    profile: ProfileArgs,
 }
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
@@ -76,7 +79,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     let bar = console.progress(PROGRESS_STEPS as u64);
     let report = |share: f64| bar.set_position((share * PROGRESS_STEPS) as u64);
     // A sort that fails leaves its slices as they were, so the next device can start afresh.
-    let ((), gpu) = args.device.run(console, |gpu| {
+    let ((), gpu) = args.profile.run(&args.device.builder()?, console, |gpu| {
         bar.set_message(format!("sorting on {}", gpu.info().id));
         let sorter = gpu.sorter().descending(args.descending).row_len(row_len);
         sort(sorter.progress(&report), &mut keys, values.as_mut())

@@ -238,14 +238,14 @@ fn check_stride(
 }
 
 impl Bound {
-    /// Whether wgpu can bind exactly this range.
-    pub fn is_exact_for_wgpu(&self) -> bool {
+    /// Whether every driver can bind exactly this range.
+    pub fn is_bindable_anywhere(&self) -> bool {
         self.span.bytes > 0
             && self.span.bytes.is_multiple_of(4)
             && self.span.offset.is_multiple_of(BINDING_ALIGNMENT)
     }
 
-    /// Moves the start back to the nearest element that wgpu can bind at, and returns by how many elements.
+    /// Moves the start back to the nearest element that every driver can bind at, and returns by how many elements.
     pub fn widen(&mut self, stride: u32) -> u32 {
         let mut skipped = 0;
         while !self.span.offset.is_multiple_of(BINDING_ALIGNMENT) {

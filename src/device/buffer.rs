@@ -6,6 +6,8 @@ use std::ops::{Bound, Deref, DerefMut, RangeBounds};
 
 use bytemuck::Pod;
 
+use super::loan::{Lent, Owner};
+use super::pending::Pending;
 use super::region::Region;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -19,8 +21,9 @@ use crate::error::{Error, ErrorKind, Result};
 /// assert_eq!(numbers.download()?, [0, 1, 2, 0, 9, 9]);
 /// # Ok::<(), isogpu::Error>(())
 /// ```
+#[repr(transparent)]
 pub struct Buffer<T> {
-    region: Region,
+    owner: Owner,
     element: PhantomData<fn() -> T>,
 }
 
@@ -32,14 +35,16 @@ pub struct View<'a, T> {
 }
 
 /// Part of a [`Buffer`], to change. It goes wherever a `&mut Buffer` does.
-#[derive(Debug)]
+///
+/// Swapping or assigning through it works as for a slice's elements: the part takes the other buffer's
+/// contents, by a copy. If the lengths differ, the whole buffer's downloads fail until it is replaced.
 pub struct ViewMut<'a, T> {
-    part: Buffer<T>,
-    whole: PhantomData<&'a mut ()>,
+    part: Lent,
+    whole: PhantomData<(&'a mut (), Buffer<T>)>,
 }
 
 /// The size of `len` elements. One that overflows is over every limit.
-pub(super) fn bytes_of<T>(len: usize) -> Result<u64> {
+pub(crate) fn bytes_of<T>(len: usize) -> Result<u64> {
     match size_of::<T>() {
         0 => Err(Error::invalid_argument(
             "a buffer's elements cannot have a size of zero",
@@ -51,42 +56,73 @@ pub(super) fn bytes_of<T>(len: usize) -> Result<u64> {
 impl<T> Buffer<T> {
     pub(crate) fn from_region(region: Region) -> Self {
         Self {
-            region,
+            owner: Owner::new(region),
             element: PhantomData,
         }
     }
 
     pub(crate) fn region(&self) -> &Region {
-        &self.region
+        self.owner.region()
     }
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        (self.region.bytes() / size_of::<T>() as u64) as usize
+        (self.owner.bytes() / size_of::<T>() as u64) as usize
     }
 
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
-        self.region.bytes() == 0
+        self.owner.bytes() == 0
     }
 }
 
 impl<T: Pod> Buffer<T> {
     /// Waits for queued work, and returns the contents.
     ///
-    /// Contents that a faulty launch may have spoilt are never returned: this gives that launch's error
+    /// Contents that a faulty launch may have poisoned are never returned: this gives that launch's error
     /// until the whole buffer is written, filled or copied over.
     pub fn download(&self) -> Result<Vec<T>> {
-        let mut data = bytemuck::allocation::try_zeroed_vec(self.len()).map_err(|()| {
-            let bytes = self.region.bytes();
+        let mut data = self.host_zeros()?;
+        self.read(0, &mut data)?;
+        Ok(data)
+    }
+
+    /// As [`download`](Self::download), without waiting. The result is what the buffer holds at this
+    /// point of the queue: later work neither changes nor delays it.
+    ///
+    /// ```
+    /// # let gpu = isogpu::Device::best()?;
+    /// let mut numbers = gpu.upload(&[1u32, 2])?;
+    /// let before = numbers.download_async()?;
+    /// numbers.fill(0)?;
+    /// assert_eq!(before.wait()?, [1, 2]);
+    /// # Ok::<(), isogpu::Error>(())
+    /// ```
+    pub fn download_async(&self) -> Result<Pending<Vec<T>>>
+    where
+        T: Send,
+    {
+        self.read_async(0, self.host_zeros()?)
+    }
+
+    /// As [`download_async`](Self::download_async), into `data`, from element `offset` on. Reusing a
+    /// vector is several times as fast as filling a new one.
+    pub fn read_async(&self, offset: usize, data: Vec<T>) -> Result<Pending<Vec<T>>>
+    where
+        T: Send,
+    {
+        self.part(offset, data.len())?.read_async(data)
+    }
+
+    fn host_zeros(&self) -> Result<Vec<T>> {
+        bytemuck::allocation::try_zeroed_vec(self.len()).map_err(|()| {
+            let bytes = self.owner.bytes();
             Error::new(
                 ErrorKind::OutOfMemory,
                 format!("the host has no room for another {bytes} bytes"),
             )
             .with("requested", bytes)
-        })?;
-        self.read(0, &mut data)?;
-        Ok(data)
+        })
     }
 
     /// As [`download`](Self::download), into `data`, from element `offset` on.
@@ -110,12 +146,12 @@ impl<T: Pod> Buffer<T> {
                 .with("requested", given)
                 .with("length", length));
         }
-        self.region.copy_from(&source.region)
+        self.region().copy_from(source.region())
     }
 
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
-        self.region.fill(bytemuck::bytes_of(&value))
+        self.region().fill(bytemuck::bytes_of(&value))
     }
 
     /// The elements in `range`.
@@ -125,15 +161,14 @@ impl<T: Pod> Buffer<T> {
 
     /// The elements in `range`, to change.
     pub fn view_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
-        self.range(range).map(ViewMut::of)
+        self.byte_range(range)
+            .map(|part| ViewMut::of(&mut self.owner, part))
     }
 
     /// The elements before `middle`, and the rest, to change at the same time.
     pub fn split_at_mut(&mut self, middle: usize) -> Result<(ViewMut<'_, T>, ViewMut<'_, T>)> {
-        Ok((
-            ViewMut::of(self.range(..middle)?),
-            ViewMut::of(self.range(middle..)?),
-        ))
+        let parts = [self.byte_range(..middle)?, self.byte_range(middle..)?];
+        Ok(parts.map(|part| ViewMut::of(&mut self.owner, part)).into())
     }
 
     /// The same bytes as elements of another type.
@@ -143,20 +178,32 @@ impl<T: Pod> Buffer<T> {
 
     /// The same bytes as elements of another type, to change.
     pub fn cast_mut<U: Pod>(&mut self) -> Result<ViewMut<'_, U>> {
-        self.as_elements_of::<U>().map(ViewMut::of)
+        let bytes = self.as_elements_of::<U>()?.bytes();
+        Ok(ViewMut::of(&mut self.owner, (0, bytes)))
     }
 
     fn as_elements_of<U>(&self) -> Result<Region> {
-        let (size, offset, bytes) = (bytes_of::<U>(1)?, self.region.offset(), self.region.bytes());
+        let (size, offset, bytes) = (
+            bytes_of::<U>(1)?,
+            self.region().offset(),
+            self.owner.bytes(),
+        );
         if !bytes.is_multiple_of(size) || !offset.is_multiple_of(size) {
             return Err(Error::invalid_argument(format!(
                 "{bytes} bytes from byte {offset} on are not whole elements of {size} bytes"
             )));
         }
-        Ok(self.region.clone())
+        Ok(self.region().clone())
     }
 
     fn range(&self, range: impl RangeBounds<usize>) -> Result<Region> {
+        let (offset, bytes) = self.byte_range(range)?;
+        Ok(self.region().slice(offset, bytes))
+    }
+
+    /// The offset and size of `range`. Earlier views have ended when this returns.
+    fn byte_range(&self, range: impl RangeBounds<usize>) -> Result<(u64, u64)> {
+        self.region();
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
             Bound::Excluded(&before) => before.saturating_add(1),
@@ -175,9 +222,7 @@ impl<T: Pod> Buffer<T> {
                 .with("end", end)
                 .with("length", length));
         }
-        Ok(self
-            .region
-            .slice(bytes_of::<T>(start)?, bytes_of::<T>(end - start)?))
+        Ok((bytes_of::<T>(start)?, bytes_of::<T>(end - start)?))
     }
 
     fn part(&self, offset: usize, len: usize) -> Result<Region> {
@@ -187,7 +232,7 @@ impl<T: Pod> Buffer<T> {
 
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (element, device) = (std::any::type_name::<T>(), self.region.shared().info.id);
+        let (element, device) = (std::any::type_name::<T>(), self.owner.device());
         write!(f, "Buffer([{element}; {}] on {device})", self.len())
     }
 }
@@ -202,11 +247,18 @@ impl<T> View<'_, T> {
 }
 
 impl<T> ViewMut<'_, T> {
-    fn of(region: Region) -> Self {
+    /// The view must borrow `whole` exclusively, as each caller's signature has it.
+    fn of(whole: &mut Owner, part: (u64, u64)) -> Self {
         Self {
-            part: Buffer::from_region(region),
+            part: whole.lend(part),
             whole: PhantomData,
         }
+    }
+}
+
+impl<T> fmt::Debug for ViewMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ViewMut").field(&**self).finish()
     }
 }
 
@@ -222,12 +274,14 @@ impl<T> Deref for ViewMut<'_, T> {
     type Target = Buffer<T>;
 
     fn deref(&self) -> &Buffer<T> {
-        &self.part
+        // SAFETY: a buffer is transparently its owner, and the lender cannot look while it is borrowed.
+        unsafe { &*self.part.get().cast() }
     }
 }
 
 impl<T> DerefMut for ViewMut<'_, T> {
     fn deref_mut(&mut self) -> &mut Buffer<T> {
-        &mut self.part
+        // SAFETY: as for `deref`, and this view is the only one with the loan.
+        unsafe { &mut *self.part.get().cast() }
     }
 }

@@ -6,12 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Device;
-use super::pool::Pool;
-use super::queue::Queue;
-use super::shared::Shared;
-use crate::backend;
+use super::health::Faults;
+use super::shared::{Mode, Shared};
 use crate::backend::cpu::exec::Settings;
-use crate::backend::imitate::{Imitation, Loss};
+use crate::backend::{self, Opened};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{Backend, DeviceId, DeviceInfo, DeviceKind, Profile};
 
@@ -31,6 +29,11 @@ impl Skipped {
             device: device.to_string(),
             error,
         }
+    }
+
+    pub(super) fn logged(self) -> Self {
+        tracing::info!(device = self.device, reason = %self.error, "passed over a device");
+        self
     }
 }
 
@@ -63,55 +66,6 @@ impl Survey {
             .devices
             .sort_by_key(|info| info.kind == DeviceKind::Software);
         survey
-    }
-}
-
-/// Failures to inject, for testing recovery. Each count starts at 1, when the device opens or at
-/// [`Device::inject`].
-///
-/// ```
-/// # use isogpu::{Device, ErrorKind, Faults};
-/// let gpu = Device::builder().faults(Faults::new().fail_allocation(2)).open()?;
-/// assert!(gpu.alloc::<f32>(8).is_ok());
-/// assert_eq!(gpu.alloc::<f32>(8).unwrap_err().kind(), ErrorKind::OutOfMemory);
-/// # Ok::<(), isogpu::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[must_use]
-pub struct Faults {
-    pub(super) allocation: Option<u64>,
-    pub(super) memory_bytes: Option<u64>,
-    pub(super) loss: Loss,
-}
-
-impl Faults {
-    /// No failures.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// The `n`th buffer fails with `OutOfMemory`. The scratch buffers of built-in operations count.
-    pub fn fail_allocation(mut self, n: u64) -> Self {
-        self.allocation = Some(n);
-        self
-    }
-
-    /// The driver runs out of memory once it has handed out `bytes`.
-    pub fn limit_memory(mut self, bytes: u64) -> Self {
-        self.memory_bytes = Some(bytes);
-        self
-    }
-
-    /// The device is lost at the `n`th call to its driver: an allocation, transfer, compilation, launch or wait.
-    pub fn lose_device_at(mut self, n: u64) -> Self {
-        self.loss.at_operation = Some(n);
-        self
-    }
-
-    /// The device is lost in the `n`th launch. As on CUDA, that launch returns `Ok`, and a later call fails.
-    pub fn lose_device_at_launch(mut self, n: u64) -> Self {
-        self.loss.at_launch = Some(n);
-        self
     }
 }
 
@@ -204,7 +158,7 @@ impl DeviceBuilder {
         for candidate in self.candidates()? {
             match candidate.and_then(|info| self.open_found(&info)) {
                 Ok(device) => return Ok(device.having_skipped(skipped)),
-                Err(why) => skipped.push(why),
+                Err(why) => skipped.push(why.logged()),
             }
         }
         Err(none_left(skipped))
@@ -253,14 +207,20 @@ impl DeviceBuilder {
     }
 
     pub(super) fn open_found(&self, real: &DeviceInfo) -> Result<Device, Skipped> {
-        let skip = |error| Skipped::new(real.id, error);
+        let device = self.open_with(real, || backend::open(real.id, self.cpu));
+        device.map_err(|error| Skipped::new(real.id, error))
+    }
+
+    /// Applies the settings to the device that `real` describes and `open` opens.
+    pub(crate) fn open_with(
+        &self,
+        real: &DeviceInfo,
+        open: impl FnOnce() -> Result<Opened>,
+    ) -> Result<Device> {
         if self.hardware_only && !real.is_hardware() {
-            return Err(skip(Error::new(
-                ErrorKind::NoDevice,
-                format!("{} is not a hardware GPU", real.name),
-            )));
+            let message = format!("{} is not a hardware GPU", real.name);
+            return Err(Error::new(ErrorKind::NoDevice, message));
         }
-        let driver = backend::open(real.id, self.cpu).map_err(skip)?;
         let mut info = self
             .profile
             .as_ref()
@@ -272,21 +232,21 @@ impl DeviceBuilder {
         {
             info.limits.subgroup_size = [size; 2];
         }
-        let driver = Imitation::new(
-            driver,
-            self.profile.as_ref().and_then(Profile::memory_bytes),
-        );
-        let blocking = (self.blocking)
-            .unwrap_or_else(|| setting("ISOGPU_BLOCKING").is_some_and(|value| value != "0"));
-        let mut queue = Queue::new(driver, Pool::new(&info, self.pool_cap), blocking);
-        queue.inject(self.faults);
+        let mode = Mode {
+            portable_ops: self.portable_ops,
+            checked_ops: self.checked_ops,
+            blocking: (self.blocking)
+                .unwrap_or_else(|| setting("ISOGPU_BLOCKING").is_some_and(|value| value != "0")),
+            sanitizing: self.cpu.sanitize && real.kind == DeviceKind::Cpu,
+        };
+        let shared = Shared::new(info, open()?, mode, self.pool_cap)?;
+        shared
+            .pool
+            .limit_memory(self.profile.as_ref().and_then(Profile::memory_bytes));
+        shared.inject(self.faults);
+        tracing::info!(device = %real.id, name = real.name, driver = real.driver, "opened a device");
         Ok(Device {
-            shared: Arc::new(Shared::new(
-                info,
-                self.portable_ops,
-                self.checked_ops,
-                queue,
-            )),
+            shared: Arc::new(shared),
             caches: Arc::default(),
             skipped: Arc::default(),
         })

@@ -1,7 +1,6 @@
 //! One launch of a kernel.
 
 use std::fmt;
-use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -9,13 +8,11 @@ use super::bindings::{Bound, Given};
 use super::buffer::Buffer;
 use super::grid::{self, Extent, Shape};
 use super::host_type::HostType;
-use super::journal::{self, Origin};
 use super::kernel::Inner;
-use super::queue::{Effects, Operation};
+use super::list::{CommandList, Effects};
 use super::region::Region;
-use crate::backend::{Argument, Command, Launch};
+use crate::backend::{Argument, Command, Dispatch};
 use crate::error::{Error, Result};
-use crate::info::Backend;
 use crate::shader::{Role, SlotKind, Variant};
 
 /// A launch that is being described. Any mistake in it is returned by [`launch`](Self::launch), before
@@ -136,7 +133,7 @@ impl<'a> Call<'a> {
             shape,
             mistake,
         } = self;
-        kernel.shared.lock().alive()?;
+        kernel.shared.health.alive()?;
         mistake.map_or(Ok(()), Err)?;
         let mut ready = prepare(kernel, given)?;
         let shape = shape
@@ -151,10 +148,7 @@ impl<'a> Call<'a> {
         let pieces = grid::pieces(grid, limit).map_err(|error| kernel.about(error))?;
         let variant = Variant {
             split_grid: (0..3).any(|axis| grid[axis] > limit[axis]),
-            windows: !matches!(
-                kernel.shared.info.id.backend(),
-                Backend::Cuda | Backend::Cpu
-            ) && needs_windows(&ready),
+            windows: !kernel.shared.capabilities.free_bindings && needs_windows(&ready),
         };
         let compiled = kernel.compiled(variant)?;
         let windows = if variant.windows {
@@ -163,12 +157,9 @@ impl<'a> Call<'a> {
             Vec::new()
         };
 
-        let origin = Origin {
-            label: Arc::clone(&compiled.label),
-            caller: journal::caller(),
-        };
+        let origin = compiled.label.origin();
         let ticket = compiled.roles.iter().position(|&role| role == Role::Ticket);
-        let mut queue = kernel.shared.lock();
+        let mut list = CommandList::default();
         for (first, workgroups) in pieces {
             let mut effects = Effects {
                 read: Vec::new(),
@@ -191,21 +182,21 @@ impl<'a> Call<'a> {
                             } else {
                                 &mut effects.read
                             }
-                            .push(region.clone());
+                            .push(region.access());
                             Argument::Storage {
-                                span: bound.span,
+                                span: bound.span.clone(),
                                 elements: bound.elements,
                             }
                         }
                     },
                     Role::Report => {
-                        let span = queue.report_buffer()?;
+                        let span = kernel.shared.report.clone();
                         Argument::Storage {
-                            span,
                             elements: (span.bytes / 4) as u32,
+                            span,
                         }
                     }
-                    // The queue fills this in.
+                    // The list fills this in.
                     Role::Ticket => Argument::Bytes(Vec::new()),
                     Role::Grid => {
                         let vectors = [first, grid].map(|[x, y, z]| [x, y, z, 0]);
@@ -214,14 +205,15 @@ impl<'a> Call<'a> {
                     Role::Windows => Argument::Bytes(bytemuck::cast_slice(&windows).to_vec()),
                 });
             }
-            let command = Command::Launch(Launch {
-                kernel: compiled.id,
+            let command = Command::Launch(Dispatch {
+                kernel: compiled.kernel.clone(),
                 workgroups,
+                indirect: None,
                 arguments,
             });
-            queue.submit(Operation { command, effects })?;
+            list.push(command, effects);
         }
-        Ok(())
+        kernel.shared.submit(list)
     }
 }
 
@@ -264,7 +256,7 @@ fn prepare(kernel: &Inner, given: Vec<Option<Given>>) -> Result<Vec<Ready>> {
     Ok(ready)
 }
 
-/// Whether wgpu would refuse these bindings as they are.
+/// Whether a driver without free bindings would refuse these as they are.
 fn needs_windows(ready: &[Ready]) -> bool {
     let storage = || {
         ready.iter().filter_map(|ready| match ready {
@@ -277,14 +269,14 @@ fn needs_windows(ready: &[Ready]) -> bool {
         })
     };
     storage().any(|(region, bound, is_written)| {
-        !bound.is_exact_for_wgpu()
+        !bound.is_bindable_anywhere()
             || is_written
                 && storage()
                     .any(|(other, _, is_written)| !is_written && other.shares_allocation(region))
     })
 }
 
-/// Widens each binding to what wgpu can bind, and returns the part that the kernel is to see.
+/// Widens each binding to what any driver can bind, and returns the part that the kernel is to see.
 fn open_windows(kernel: &Inner, ready: &mut [Ready]) -> Result<Vec<[u32; 4]>> {
     let bindings = kernel.shader.interface.bindings.iter();
     (bindings.zip(ready))

@@ -1,7 +1,8 @@
 //! Running work again on the next device when one fails.
 
 use super::Device;
-use super::builder::{DeviceBuilder, Faults, Skipped, none_left};
+use super::builder::{DeviceBuilder, Skipped, none_left};
+use super::health::Faults;
 use crate::error::Result;
 
 /// The result of work that ran with a fallback.
@@ -37,7 +38,7 @@ impl DeviceBuilder {
             let device = match candidate.and_then(|info| builder.open_found(&info)) {
                 Ok(device) => device.having_skipped(unopened.clone()),
                 Err(why) => {
-                    unopened.push(why);
+                    unopened.push(why.logged());
                     continue;
                 }
             };
@@ -52,6 +53,9 @@ impl DeviceBuilder {
                 }
                 Err(error) => {
                     let try_next = error.kind().is_device_failure();
+                    if try_next {
+                        tracing::warn!(device = %device.info().id, %error, "gave up on a device");
+                    }
                     given_up.push(Skipped::new(device.info().id, error));
                     if !try_next {
                         break;

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use super::Device;
 use super::call::Call;
 use super::journal::Label;
+use super::pending::Pending;
 use super::shared::Shared;
-use crate::backend::{self, Code, KernelId};
+use crate::backend::{self, Code, Handle, Loaded};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceInfo, Feature};
 use crate::shader::{
@@ -29,7 +31,7 @@ pub(super) struct Inner {
 
 /// One variant of a kernel, as the driver has it.
 pub(super) struct Compiled {
-    pub id: KernelId,
+    pub kernel: Handle,
     pub roles: Vec<Role>,
     /// The least size of each slot.
     pub slot_bytes: Vec<u32>,
@@ -46,7 +48,8 @@ pub struct KernelBuilder<'a> {
 }
 
 impl Device {
-    /// Compiles the entry point `entry` of the WGSL `source`, once for this device however often it is asked.
+    /// Compiles the entry point `entry` of the WGSL `source`, unless the device still has that kernel. It
+    /// keeps those that are in use, and the few that were asked for last.
     ///
     /// An index out of bounds is reported at the next wait; see [`KernelBuilder`] for the alternatives.
     pub fn kernel(&self, source: &str, entry: &str) -> Result<Kernel> {
@@ -78,7 +81,7 @@ impl Device {
         source: &str,
         mut options: Options,
     ) -> Result<Kernel> {
-        options.bounds = if self.shared.checked_ops {
+        options.bounds = if self.shared.mode.checked_ops {
             BoundsPolicy::Report
         } else {
             BoundsPolicy::Unchecked
@@ -93,10 +96,16 @@ impl Device {
         )
     }
 
-    /// The name and WGSL of every kernel that this device has built, the generated ones included.
+    /// Every kernel that this device has, the generated ones included, for the tests.
     #[doc(hidden)]
     pub fn built_kernels(&self) -> Vec<Kernel> {
-        self.caches.kernels.lock().values().cloned().collect()
+        self.caches.kernels()
+    }
+
+    /// Has the device keep every kernel that it builds from now on, for the tests.
+    #[doc(hidden)]
+    pub fn keep_kernels(&self) {
+        self.caches.keep_kernels();
     }
 
     fn build_kernel(
@@ -105,10 +114,10 @@ impl Device {
         options: Options,
         is_builtin: bool,
     ) -> Result<Kernel> {
-        self.shared.lock().alive()?;
+        self.shared.health.alive()?;
         let key = (source, options, is_builtin);
-        if let Some(kernel) = self.caches.kernels.lock().get(&key) {
-            return Ok(kernel.clone());
+        if let Some(kernel) = self.caches.kernel(&key) {
+            return Ok(kernel);
         }
         let shader = Shader::parse(Arc::clone(&key.0), key.1.clone())?;
         let inner = Inner {
@@ -124,13 +133,7 @@ impl Device {
         };
         inner.check_interface(self.info())?;
         inner.compiled(Variant::default())?;
-        Ok(self
-            .caches
-            .kernels
-            .lock()
-            .entry(key)
-            .or_insert(Kernel(Arc::new(inner)))
-            .clone())
+        Ok(self.caches.add_kernel(key, Kernel(Arc::new(inner))))
     }
 }
 
@@ -181,7 +184,7 @@ impl KernelBuilder<'_> {
     /// As for [`unchecked`](Self::unchecked), and the kernel must write workgroup memory before it reads it.
     pub unsafe fn audited(mut self) -> Self {
         self.options.skip_workgroup_zeroing = true;
-        self.options.bounds = match self.device.shared.checked_ops {
+        self.options.bounds = match self.device.shared.mode.checked_ops {
             true => BoundsPolicy::Report,
             false => BoundsPolicy::Unchecked,
         };
@@ -208,6 +211,13 @@ impl KernelBuilder<'_> {
     /// Compiles the kernel.
     pub fn build(self) -> Result<Kernel> {
         self.device.kernel_from(self.source, self.options)
+    }
+
+    /// Compiles the kernel on a thread of its own.
+    pub fn build_async(self) -> Result<Pending<Kernel>> {
+        let (device, source, options) = (self.device.clone(), self.source, self.options);
+        device.shared.health.alive()?;
+        Pending::on_new_thread(move || device.kernel_from(source, options))
     }
 }
 
@@ -241,6 +251,14 @@ impl fmt::Debug for Kernel {
     }
 }
 
+/// Has the driver compile `code`.
+pub(super) fn load(shared: &Shared, code: Code<'_>, name: &str) -> Result<Loaded> {
+    let start = Instant::now();
+    let loaded = shared.drive(|driver| driver.load(code, name))?;
+    tracing::debug!(kernel = name, device = %shared.info.id, time = ?start.elapsed(), "compiled a kernel");
+    Ok(loaded)
+}
+
 impl Inner {
     pub fn compiled(&self, variant: Variant) -> Result<&Compiled> {
         let cell = &self.variants[usize::from(variant.split_grid)][usize::from(variant.windows)];
@@ -249,22 +267,15 @@ impl Inner {
         }
         let program = self.shader.program(variant)?;
         self.check_slots(&program)?;
-        let loaded = self
-            .shared
-            .lock()
-            .drive(|driver| driver.load(Code::Program(&program)));
+        let loaded = load(&self.shared, Code::Program(&program), &self.name);
         let loaded = loaded.map_err(|error| self.about(error))?;
         self.check_registers(loaded.registers)?;
-        let label = Label {
-            kernel: self.name.clone(),
-            file: program.source.name.clone(),
-            sites: program.sites,
-        };
+        let label = Label::new(&self.name, &program.source.name, program.sites);
         Ok(cell.get_or_init(|| Compiled {
-            id: loaded.id,
+            kernel: loaded.kernel,
             roles: program.slots.iter().map(|slot| slot.role).collect(),
             slot_bytes: program.slots.iter().map(|slot| slot.bytes).collect(),
-            label: Arc::new(label),
+            label,
         }))
     }
 

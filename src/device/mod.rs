@@ -5,51 +5,69 @@ mod buffer;
 mod builder;
 mod cache;
 mod call;
+mod encoder;
 mod fallback;
+mod foreign;
 mod grid;
+mod health;
 mod host_type;
 mod journal;
 mod kernel;
+mod list;
+mod loan;
 mod members;
 mod native;
+mod pending;
+mod poison;
 mod pool;
+mod profiler;
 mod queue;
 mod region;
 mod report;
 mod sequence;
 mod shared;
-mod taint;
+mod staging;
+mod timer;
+mod trace;
+mod transfer;
 mod untyped;
+mod verifier;
 
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytemuck::Pod;
 
 use self::cache::Caches;
 use self::shared::Shared;
+use crate::backend::Capabilities;
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceInfo, Limits};
 
+pub(crate) use self::buffer::bytes_of;
 pub use self::buffer::{Buffer, View, ViewMut};
-pub use self::builder::{DeviceBuilder, Faults, Skipped, Survey};
+pub use self::builder::{DeviceBuilder, Skipped, Survey};
 pub use self::call::Call;
 pub use self::fallback::Recovered;
 pub use self::grid::Extent;
+pub use self::health::Faults;
 pub(crate) use self::journal::blame_caller;
 pub use self::kernel::{Kernel, KernelBuilder};
 pub(crate) use self::native::{PtxArg, PtxKernel};
+pub use self::pending::Pending;
 pub use self::pool::MemoryUse;
+pub use self::profiler::Profiler;
 pub(crate) use self::region::Region;
 pub use self::sequence::Sequence;
+pub use self::trace::{KernelTime, Trace};
 pub use self::untyped::UntypedBuffer;
 
 /// A GPU, or the CPU in its place. Clones share one queue, from any number of threads.
 ///
 /// Calls queue work and return. [`sync`](Self::sync) and [`Buffer::download`] wait for it, and return
-/// the errors that could only be found by running it.
+/// the errors that could only be found by running it. A wait holds up no other thread, and each has a
+/// form that returns a [`Pending`].
 #[derive(Clone)]
 pub struct Device {
     shared: Arc<Shared>,
@@ -97,67 +115,79 @@ impl Device {
     /// Whether it was opened with [`DeviceBuilder::portable_ops`], so that work which has both a native
     /// and a WGSL form should take the WGSL.
     pub fn has_portable_ops(&self) -> bool {
-        self.shared.portable_ops
+        self.shared.mode.portable_ops
     }
 
     /// A buffer of `len` zeros.
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let region = self.scratch(buffer::bytes_of::<T>(len)?)?;
+        let region = self.scratch(bytes_of::<T>(len)?)?;
         region.zero_with_padding()?;
         Ok(Buffer::from_region(region))
     }
 
     /// A buffer that holds a copy of `data`.
     pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
-        let region = self.scratch(buffer::bytes_of::<T>(data.len())?)?;
+        let region = self.scratch(bytes_of::<T>(data.len())?)?;
         region.write(bytemuck::cast_slice(data))?;
         Ok(Buffer::from_region(region))
     }
 
     /// Waits for all queued work.
     pub fn sync(&self) -> Result<()> {
-        self.shared.lock().sync()
+        self.shared.sync()
+    }
+
+    /// As [`sync`](Self::sync), for the work that is queued now, without waiting.
+    pub fn sync_async(&self) -> Result<Pending<()>> {
+        let checkpoint = self.shared.checkpoint()?;
+        let (shared, teller, end) = (
+            Arc::clone(&self.shared),
+            Arc::clone(&self.shared),
+            checkpoint.end,
+        );
+        let pending = (self.shared.completions).start(move || shared.reach(&checkpoint))?;
+        Ok(pending.checked_by(move || teller.queue().verifier.tell(end, None)))
     }
 
     /// Starts queued work without waiting for it, before the host turns to something else. wgpu
     /// otherwise gathers launches until a batch is full or somebody waits.
     pub fn flush(&self) -> Result<()> {
-        self.shared.lock().drive(|driver| driver.flush())
-    }
-
-    /// Runs `work`, waits for what it queued, and returns how long the device took.
-    ///
-    /// The clock is the device's own where it has [`Feature::Timestamps`](crate::Feature::Timestamps).
-    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
-        let timer = self.shared.lock().start_timer()?;
-        let outcome = work();
-        let mut queue = self.shared.lock();
-        let elapsed = queue.drive(|driver| driver.stop_timer(timer));
-        outcome?;
-        let elapsed = elapsed?;
-        queue.sync()?;
-        Ok(elapsed)
+        self.shared.queue().signal().map(drop)
     }
 
     /// How much memory the device's buffers and its pool hold.
     pub fn memory(&self) -> MemoryUse {
-        self.shared.lock().pool.usage()
+        self.shared.pool.usage()
     }
 
-    /// Gives the pool, the staging buffers and the tables of cached plans back to the driver.
+    /// Waits for queued work, and gives the pool, the staging buffers and the tables of cached plans back
+    /// to the driver.
     pub fn trim(&self) {
         self.caches.forget_values();
-        self.shared.lock().trim();
+        // A loss stays with the device, so the next call that can return it will.
+        let _ = self.shared.trim();
     }
 
     /// Injects failures, counting from now, in place of any that have not happened yet.
     pub fn inject(&self, faults: Faults) {
-        self.shared.lock().inject(faults);
+        self.shared.inject(faults);
     }
 
     /// The number that the next launch gets.
     pub(crate) fn next_launch(&self) -> u64 {
-        self.shared.lock().next_launch()
+        self.shared.queue().next_launch()
+    }
+
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        self.shared.capabilities
+    }
+
+    /// Runs `work`, and then queues all that it asked for, with no other thread's work in between. If it
+    /// fails, nothing is queued. It cannot wait for the device.
+    ///
+    /// Unchecked kernels that trust what earlier ones wrote must be launched in here.
+    pub(crate) fn operation<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.shared.operation(work)
     }
 
     /// Memory from the pool, with whatever was last in it.
@@ -178,10 +208,8 @@ impl Device {
         K: Hash + Eq + Send + Sync + 'static,
         V: Send + Sync + 'static,
     {
-        self.caches.value(key, || {
-            let _paused = sequence::Pause::new(&self.shared);
-            make()
-        })
+        self.caches
+            .value(key, || encoder::paused(self.shared.key(), make))
     }
 }
 
@@ -200,3 +228,9 @@ fn wrong_device(owner: &DeviceInfo, user: &DeviceInfo) -> Error {
         .with("owner", owner)
         .with("device", user)
 }
+
+const _: () = {
+    const fn is_shared_by_threads<T: Send + Sync>() {}
+    is_shared_by_threads::<(Device, Kernel, Sequence, Profiler, Pending<Kernel>)>();
+    is_shared_by_threads::<(Buffer<u32>, View<'_, u32>, ViewMut<'_, u32>, Call<'_>)>();
+};

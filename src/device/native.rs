@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use super::journal::{self, Label, Origin};
-use super::queue::{Effects, Operation};
+use super::journal::Label;
+use super::list::{CommandList, Effects};
 use super::shared::Shared;
 use super::{Device, Region};
-use crate::backend::{Argument, Code, Command, KernelId, Launch};
+use crate::backend::{Argument, Code, Command, Dispatch, Handle};
 use crate::error::{Error, ErrorKind, Result};
-use crate::info::Backend;
 use crate::shader::ptx::Ptx;
 
 /// Hand-written PTX that the driver has compiled.
 pub(crate) struct PtxKernel {
     shared: Arc<Shared>,
-    id: KernelId,
+    kernel: Handle,
     label: Arc<Label>,
 }
 
@@ -29,12 +28,12 @@ pub(crate) enum PtxArg<'a> {
 impl Device {
     /// Whether built-in operations should use [`run_on_host`](Self::run_on_host).
     pub(crate) fn runs_on_host(&self) -> bool {
-        self.info().id.backend() == Backend::Cpu && !self.shared.portable_ops
+        self.capabilities().host_functions && !self.has_portable_ops()
     }
 
     /// Whether built-in operations should try [`ptx_kernel`](Self::ptx_kernel).
     pub(crate) fn runs_native_cuda(&self) -> bool {
-        self.info().id.backend() == Backend::Cuda && !self.shared.portable_ops
+        self.capabilities().ptx && !self.has_portable_ops()
     }
 
     /// Queues `function` on the CPU backend. It runs inside a rayon pool, and must not use the device.
@@ -69,27 +68,23 @@ impl Device {
                 .or_insert_with(|| Label::native(name)),
         );
         let spans = |regions: &[Region]| regions.iter().map(Region::span).collect();
-        self.shared.lock().submit(Operation {
-            command: Command::Host {
-                function: Arc::new(function),
-                written: spans(written),
-                read: spans(read),
-            },
-            effects: Effects {
-                read: read.to_vec(),
-                written: written.to_vec(),
-                origin: Some(Origin {
-                    label,
-                    caller: journal::caller(),
-                }),
-                ticket: None,
-            },
-        })
+        let command = Command::Host {
+            function: Arc::new(function),
+            written: spans(written),
+            read: spans(read),
+        };
+        let effects = Effects {
+            read: read.iter().map(Region::access).collect(),
+            written: written.iter().map(Region::access).collect(),
+            origin: Some(label.origin()),
+            ticket: None,
+        };
+        self.shared.submit(CommandList::of(command, effects))
     }
 
     /// Whether built-in operations should take the paths that check the most.
     pub(crate) fn checks_ops(&self) -> bool {
-        self.shared.checked_ops
+        self.shared.mode.checked_ops
     }
 
     /// Compiles `entry` of `text`, for workgroups of `threads`. The driver is asked once, even if it refuses.
@@ -108,7 +103,11 @@ impl Device {
             Err(error) if error.kind() != ErrorKind::KernelRejected => return Err(error),
             outcome => outcome.map(Arc::new),
         };
-        self.caches.ptx_kernels.lock().insert(key, outcome.clone());
+        if let Err(error) = &outcome {
+            tracing::warn!(kernel = entry, %error, "the driver refused tuned PTX, so the WGSL runs instead");
+        }
+        let evicted = self.caches.ptx_kernels.lock().push(key, outcome.clone());
+        drop(evicted);
         outcome
     }
 
@@ -129,10 +128,10 @@ impl Device {
             workgroup_size: [threads, 1, 1],
             slots: &[],
         };
-        let loaded = self.shared.lock().drive(|driver| driver.load(code))?;
+        let loaded = super::kernel::load(&self.shared, code, entry)?;
         Ok(PtxKernel {
             shared: Arc::clone(&self.shared),
-            id: loaded.id,
+            kernel: loaded.kernel,
             label: Label::native(entry),
         })
     }
@@ -146,21 +145,16 @@ impl PtxKernel {
     #[track_caller]
     pub unsafe fn launch(&self, workgroups: u32, arguments: &[PtxArg<'_>]) -> Result<()> {
         if workgroups == 0 {
-            return self.shared.lock().alive();
+            return self.shared.health.alive();
         }
-        let origin = Origin {
-            label: Arc::clone(&self.label),
-            caller: journal::caller(),
-        };
         let mut effects = Effects {
-            read: Vec::new(),
-            written: Vec::new(),
-            origin: Some(origin),
-            ticket: None,
+            origin: Some(self.label.origin()),
+            ..Effects::default()
         };
-        let mut launch = Launch {
-            kernel: self.id,
+        let mut launch = Dispatch {
+            kernel: self.kernel.clone(),
             workgroups: [workgroups, 1, 1],
+            indirect: None,
             arguments: Vec::with_capacity(arguments.len()),
         };
         for &argument in arguments {
@@ -173,12 +167,10 @@ impl PtxKernel {
                 }
             };
             region.belongs_to(&self.shared)?;
-            used.push(region.clone());
+            used.push(region.access());
             launch.arguments.push(Argument::Address(region.span()));
         }
-        self.shared.lock().submit(Operation {
-            command: Command::Launch(launch),
-            effects,
-        })
+        self.shared
+            .submit(CommandList::of(Command::Launch(launch), effects))
     }
 }

@@ -2,74 +2,79 @@
 
 use std::sync::Arc;
 
-use super::pool::BlockId;
-use super::queue::{Effects, Operation};
-use super::shared::{Dropped, Shared};
-use super::wrong_device;
-use crate::backend::{Command, MemoryId, Span};
+use super::list::{Access, CommandList, Effects};
+use super::poison::Poison;
+use super::pool::Allocation;
+use super::shared::Shared;
+use super::{encoder, wrong_device};
+use crate::backend::{Command, Span};
 use crate::error::{Error, ErrorKind, Result};
-
-struct Allocation {
-    shared: Arc<Shared>,
-    block: BlockId,
-    memory: MemoryId,
-    bytes: u64,
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        self.shared.release(Dropped::Block(self.block));
-    }
-}
 
 /// A range of an allocation, which returns to the pool with its last region.
 #[derive(Clone)]
 pub(crate) struct Region {
     allocation: Arc<Allocation>,
+    shared: Arc<Shared>,
     offset: u64,
     bytes: u64,
 }
 
 impl Region {
-    /// If memory is short, calls `make_room` and tries once more.
+    /// If memory is short, calls `make_room`, empties the pool and tries once more.
     pub(super) fn allocate(
         shared: &Arc<Shared>,
         bytes: u64,
         make_room: impl FnOnce(),
     ) -> Result<Self> {
-        let mut queue = shared.lock();
-        queue.alive()?;
+        shared.health.alive()?;
         let limit = shared.info.limits.buffer_bytes;
         if bytes > limit {
             return Err(Error::over_limit("the buffer", bytes, limit, "bytes"));
         }
-        queue.admit_allocation(bytes)?;
-        let (block, memory) = match queue.allocate(bytes) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                drop(queue);
-                make_room();
-                shared.lock().allocate(bytes)?
+        shared.health.admit_allocation(bytes)?;
+        let pool = &shared.pool;
+        if let Some(allocation) = pool.reuse(bytes) {
+            return Ok(Self::whole(shared, Arc::new(allocation), 0));
+        }
+        if pool.should_drain_before(bytes) {
+            shared.drain()?;
+        }
+        let [exact, class] = pool.capacities(bytes);
+        let grow = |capacity| shared.drive(|_| pool.grow(bytes, capacity));
+        let is_short = |error: &Error| error.kind() == ErrorKind::OutOfMemory;
+        let mut outcome = grow(class);
+        if outcome.as_ref().is_err_and(is_short) {
+            tracing::info!(bytes, "memory is short, so the pool is emptied");
+            outcome = shared.trim().and_then(|()| grow(exact));
+        }
+        if outcome.as_ref().is_err_and(is_short) {
+            make_room();
+            outcome = shared.trim().and_then(|()| grow(exact));
+        }
+        match outcome {
+            Ok(allocation) => Ok(Self::whole(shared, Arc::new(allocation), 0)),
+            Err(error) if is_short(&error) => {
+                Err(Error::out_of_memory(bytes).with_detail_of(&error))
             }
-            first => first?,
-        };
-        let allocation = Arc::new(Allocation {
-            shared: Arc::clone(shared),
-            block,
-            memory,
-            bytes,
-        });
-        Ok(Self {
+            Err(error) => Err(error),
+        }
+    }
+
+    /// All of `allocation`, which starts `offset` bytes into the driver's memory.
+    pub(super) fn whole(shared: &Arc<Shared>, allocation: Arc<Allocation>, offset: u64) -> Self {
+        Self {
+            bytes: allocation.bytes,
+            offset,
             allocation,
-            offset: 0,
-            bytes,
-        })
+            shared: Arc::clone(shared),
+        }
     }
 
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// From the start of the allocation.
+    /// From an address that every backend can bind at.
     pub fn offset(&self) -> u64 {
         self.offset
     }
@@ -81,9 +86,9 @@ impl Region {
             "a slice is outside its region"
         );
         Self {
-            allocation: Arc::clone(&self.allocation),
             offset: self.offset + offset,
             bytes,
+            ..self.clone()
         }
     }
 
@@ -101,20 +106,33 @@ impl Region {
         self.bytes == self.allocation.bytes
     }
 
-    pub(super) fn block(&self) -> BlockId {
-        self.allocation.block
+    pub(super) fn allocation(&self) -> &Arc<Allocation> {
+        &self.allocation
+    }
+
+    pub(super) fn access(&self) -> Access {
+        Access {
+            allocation: Arc::clone(&self.allocation),
+            is_whole: self.is_whole(),
+        }
+    }
+
+    /// Makes its allocation refuse to download, until all of that is replaced.
+    pub(super) fn poison(&self, fault: Error) {
+        let suspects = &mut self.shared.queue().verifier.suspects;
+        suspects.spread(&Poison::of_fault(fault), &self.allocation.poison);
     }
 
     pub(super) fn span(&self) -> Span {
         Span {
-            memory: self.allocation.memory,
+            memory: self.allocation.memory.clone(),
             offset: self.offset,
             bytes: self.bytes,
         }
     }
 
     pub(super) fn shared(&self) -> &Arc<Shared> {
-        &self.allocation.shared
+        &self.shared
     }
 
     pub(super) fn belongs_to(&self, user: &Arc<Shared>) -> Result<()> {
@@ -150,27 +168,8 @@ impl Region {
                 from: source.span(),
                 to: self.span(),
             },
-            vec![source.clone()],
+            vec![source.access()],
         )
-    }
-
-    pub fn write(&self, data: &[u8]) -> Result<()> {
-        self.expect_bytes(data.len() as u64)?;
-        let mut queue = self.shared().lock();
-        if queue.recording().is_none() {
-            return queue.write(self, data);
-        }
-        drop(queue);
-        // The data goes to the device now, and each replay copies it from there.
-        let kept = Self::allocate(self.shared(), self.bytes, || ())?;
-        self.shared().lock().write(&kept, data)?;
-        self.copy_from(&kept)
-    }
-
-    /// Waits for all queued work.
-    pub fn read(&self, data: &mut [u8]) -> Result<()> {
-        self.expect_bytes(data.len() as u64)?;
-        self.shared().lock().read(self, data)
     }
 
     /// Repeats `pattern`, whose length divides the region's.
@@ -186,32 +185,33 @@ impl Region {
             return self.write(&tile);
         }
         let source = Self::allocate(self.shared(), tile.len() as u64, || ())?;
-        source.write(&tile)?;
-        if self.is_whole() {
-            // Copying piece by piece would leave an old fault on the buffer.
-            self.zero()?;
-        }
-        (0..self.bytes).step_by(tile.len()).try_for_each(|offset| {
-            let bytes = source.bytes.min(self.bytes - offset);
-            self.slice(offset, bytes).copy_from(&source.slice(0, bytes))
+        encoder::paused(self.shared.key(), || source.write(&tile))?;
+        self.shared.operation(|| {
+            if self.is_whole() {
+                // Copying piece by piece would leave an old fault on the buffer.
+                self.zero()?;
+            }
+            (0..self.bytes).step_by(tile.len()).try_for_each(|offset| {
+                let bytes = source.bytes.min(self.bytes - offset);
+                self.slice(offset, bytes).copy_from(&source.slice(0, bytes))
+            })
         })
     }
 
-    fn replace(&self, command: Command, read: Vec<Self>) -> Result<()> {
-        let mut queue = self.shared().lock();
+    /// Queues `command`, which writes the whole region.
+    pub(super) fn replace(&self, command: Command, read: Vec<Access>) -> Result<()> {
         if self.bytes == 0 {
-            return queue.alive();
+            return self.shared.health.alive();
         }
         let effects = Effects {
             read,
-            written: vec![self.clone()],
-            origin: None,
-            ticket: None,
+            written: vec![self.access()],
+            ..Effects::default()
         };
-        queue.submit(Operation { command, effects })
+        self.shared.submit(CommandList::of(command, effects))
     }
 
-    fn expect_bytes(&self, bytes: u64) -> Result<()> {
+    pub(super) fn expect_bytes(&self, bytes: u64) -> Result<()> {
         match bytes == self.bytes {
             true => Ok(()),
             false => Err(Error::internal(format!(

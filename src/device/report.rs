@@ -8,7 +8,7 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
     let found = journal
         .origin(words[ORIGIN])
         .and_then(|origin| Some((origin, origin.label.sites.get(words[SITE] as usize)?)));
-    let Some((Origin { label, caller }, site)) = found else {
+    let Some((Origin { label, caller, .. }, site)) = found else {
         return Error::new(
             ErrorKind::OutOfBounds,
             "an unchecked kernel wrote outside its buffers",

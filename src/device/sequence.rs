@@ -1,23 +1,22 @@
 //! Work that is recorded once and replayed with little host work.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread;
+use std::sync::{Arc, OnceLock};
 
-use super::Device;
-use super::queue::Recording;
-use super::shared::{Dropped, Shared};
-use crate::backend::SequenceId;
+use super::list::CommandList;
+use super::shared::Shared;
+use super::{Device, encoder};
+use crate::backend::Handle;
 use crate::error::Result;
 
 /// Recorded work: a CUDA graph on CUDA, and one batch of ready-made commands on wgpu.
 ///
 /// It keeps the buffers that it uses alive, and changes them each time that it runs.
 pub struct Sequence {
+    /// Made by the first run.
+    graph: OnceLock<Option<Handle>>,
+    list: CommandList,
     shared: Arc<Shared>,
-    id: SequenceId,
-    recording: Recording,
 }
 
 impl Device {
@@ -42,88 +41,34 @@ impl Device {
     /// # Ok::<(), isogpu::Error>(())
     /// ```
     pub fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Sequence> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-
-        /// Ends the recording even if `work` panics.
-        struct Open<'a>(&'a Shared, &'a mut Recording);
-        impl Drop for Open<'_> {
-            fn drop(&mut self) {
-                *self.1 = close_innermost(self.0).unwrap_or_default();
-            }
-        }
-
-        let mut recording = Recording::default();
-        self.shared
-            .lock()
-            .recordings
-            .push((thread::current().id(), Recording::default()));
-        let open = Open(&self.shared, &mut recording);
-        work()?;
-        drop(open);
-        let id = SequenceId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
+        let ((), list) = encoder::gather(self.shared.key(), work)?;
         Ok(Sequence {
+            graph: OnceLock::new(),
+            list,
             shared: Arc::clone(&self.shared),
-            id,
-            recording,
         })
     }
 }
 
 impl Sequence {
-    /// Queues the recorded work.
+    /// Queues the recorded work, whole: no other thread's comes in between.
     pub fn run(&self) -> Result<()> {
-        self.shared.lock().replay(self.id, &self.recording)
-    }
-}
-
-impl Drop for Sequence {
-    fn drop(&mut self) {
-        self.shared.release(Dropped::Sequence(self.id));
+        let shared = &self.shared;
+        if shared.waits_for_launches() || encoder::is_gathering(shared.key()) {
+            return shared.submit(self.list.clone());
+        }
+        shared.health.alive()?;
+        // SAFETY: a list holds only commands whose arguments were checked, and this one outlives the graph.
+        let graph =
+            (self.graph).get_or_init(|| unsafe { shared.driver.graph(self.list.commands()) });
+        let backlog = shared.queue().replay(&self.list, graph.as_ref())?;
+        shared.catch_up(backlog)
     }
 }
 
 impl fmt::Debug for Sequence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Sequence({} commands on {})",
-            self.recording.commands.len(),
-            self.shared.info.id
-        )
-    }
-}
-
-fn close_innermost(shared: &Shared) -> Option<Recording> {
-    let recordings = &mut shared.lock().recordings;
-    let index = recordings
-        .iter()
-        .rposition(|(owner, _)| *owner == thread::current().id())?;
-    Some(recordings.remove(index).1)
-}
-
-/// While it lives, this thread's work runs at once and is not recorded.
-pub(super) struct Pause<'a> {
-    shared: &'a Shared,
-    /// The innermost first.
-    recordings: Vec<Recording>,
-}
-
-impl<'a> Pause<'a> {
-    pub fn new(shared: &'a Shared) -> Self {
-        Self {
-            shared,
-            recordings: std::iter::from_fn(|| close_innermost(shared)).collect(),
-        }
-    }
-}
-
-impl Drop for Pause<'_> {
-    fn drop(&mut self) {
-        let reopened = self
-            .recordings
-            .drain(..)
-            .rev()
-            .map(|recording| (thread::current().id(), recording));
-        self.shared.lock().recordings.extend(reopened);
+        let (commands, device) = (self.list.commands().len(), self.shared.info.id);
+        write!(f, "Sequence({commands} commands on {device})")
     }
 }

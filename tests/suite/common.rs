@@ -82,11 +82,11 @@ pub fn each_device_with(
     mut body: impl FnMut(&Device),
 ) {
     each_device_id(|id| {
-        body(
-            &configure(Device::builder().device(id).blocking(false))
-                .open()
-                .unwrap(),
-        )
+        let builder = configure(Device::builder().device(id).blocking(false));
+        let gpu = builder.open().unwrap();
+        // Some tests hand all that `body` has built to another compiler.
+        gpu.keep_kernels();
+        body(&gpu)
     });
 }
 

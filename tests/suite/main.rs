@@ -12,6 +12,7 @@ mod faults;
 mod fft;
 #[cfg(feature = "cli")]
 mod inspect_command;
+mod interop;
 mod kernel_source;
 mod launches;
 mod layouts;
@@ -22,8 +23,10 @@ mod mock_cuda;
 #[cfg(feature = "cli")]
 mod parity;
 mod portability;
+mod profiler;
 mod propagate;
 mod ptx;
+mod queue;
 mod random_kernels;
 #[rustfmt::skip]
 mod released_0_1;

@@ -181,6 +181,7 @@ fn every_built_in_shader_and_example_is_valid_in_every_language() {
     let profiles =
         ["apple-m1", "webgpu"].map(|name| builder.clone().like(Profile::load(name).unwrap()));
     let gpus = profiles.map(|builder| builder.open().unwrap());
+    gpus.iter().for_each(Device::keep_kernels);
     gpus.iter().try_for_each(build_operations).unwrap();
     propagate(&gpus[0]).unwrap();
     for folder in ["examples", "shaders/memory", "shaders/probes"] {

@@ -1,19 +1,19 @@
-//! The CPU backend. Each command has finished when `submit` returns.
+//! The CPU backend. A thread of its own runs the commands, so that it queues work as a GPU does.
 
 mod block;
 pub(crate) mod exec;
+mod execute;
+mod staging;
+mod stream;
 
-use std::slice;
-use std::time::{Duration, Instant};
-
-use slab::Slab;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use self::block::Block;
-use self::exec::{Executable, Memory, Settings};
-use super::{
-    Argument, Code, Command, Driver, HostFunction, KernelId, Launch, Loaded, MemoryId, Span,
-    TimerId, host,
-};
+use self::exec::{Executable, Settings};
+use self::staging::{CpuStaging, CpuTimestamps};
+use self::stream::{CpuStream, Progress};
+use super::{Capabilities, Code, Driver, Handle, Loaded, Opened, Staging, Timestamps, Transfer};
 use crate::error::{Error, Result};
 use crate::info::{DeviceId, DeviceInfo, DeviceKind, Feature, Limits};
 
@@ -74,143 +74,61 @@ fn physical_memory() -> Option<u64> {
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
-pub(super) struct CpuDriver {
-    settings: Settings,
-    blocks: Slab<Block>,
-    free_bytes: u64,
-    kernels: Vec<Executable>,
-    timers: Slab<Instant>,
+pub(super) fn open(settings: Settings) -> Opened {
+    let progress = Arc::<Progress>::default();
+    Opened {
+        stream: Box::new(CpuStream::new(Arc::clone(&progress))),
+        driver: Box::new(CpuDriver {
+            settings,
+            free_bytes: Arc::new(physical_memory().unwrap_or(u64::MAX).into()),
+            progress,
+        }),
+    }
 }
 
-impl CpuDriver {
-    pub fn new(settings: Settings) -> Self {
-        Self {
-            settings,
-            blocks: Slab::new(),
-            free_bytes: physical_memory().unwrap_or(u64::MAX),
-            kernels: Vec::new(),
-            timers: Slab::new(),
-        }
-    }
-
-    fn start_of(&self, span: Span) -> *mut u8 {
-        self.blocks[span.memory.0].range(span.offset, span.bytes)
-    }
-
-    fn bytes_mut(&mut self, span: Span) -> &mut [u8] {
-        // SAFETY: the range is inside an initialised block, and `&mut self` keeps all else away.
-        unsafe { slice::from_raw_parts_mut(self.start_of(span), span.bytes as usize) }
-    }
-
-    fn launch(&mut self, launch: &Launch) -> Result<()> {
-        // A `Vec<u8>` promises no alignment, so values move to words.
-        let mut values: Vec<Vec<u128>> = Vec::new();
-        let mut slots = Vec::with_capacity(launch.arguments.len());
-        for argument in &launch.arguments {
-            slots.push(match argument {
-                &Argument::Storage { span, elements } => Memory {
-                    start: self.start_of(span),
-                    bytes: span.bytes as usize,
-                    elements,
-                },
-                Argument::Bytes(bytes) => {
-                    let mut words: Vec<u128> = bytemuck::pod_collect_to_vec(bytes);
-                    let start = words.as_mut_ptr().cast();
-                    values.push(words);
-                    Memory {
-                        start,
-                        bytes: bytes.len(),
-                        elements: 1,
-                    }
-                }
-                Argument::Address(_) => return Err(Error::internal("the CPU cannot run PTX")),
-            });
-        }
-        // SAFETY: each slot is a checked range of a block or one of `values`, all alive and ours alone
-        // until this returns. `Device` binds only at offsets that are a multiple of the stride.
-        unsafe { self.kernels[launch.kernel.0].run(launch.workgroups, &slots) }
-    }
-
-    fn call(&mut self, function: &HostFunction, written: &[Span], read: &[Span]) -> Result<()> {
-        let mut written: Vec<&mut [u8]> = written
-            .iter()
-            // SAFETY: the range is inside an initialised block, and overlaps no other of the command.
-            .map(|&span| unsafe {
-                slice::from_raw_parts_mut(self.start_of(span), span.bytes as usize)
-            })
-            .collect();
-        let read: Vec<&[u8]> = read
-            .iter()
-            // SAFETY: the range is inside an initialised block, and overlaps none that is written.
-            .map(|&span| unsafe { slice::from_raw_parts(self.start_of(span), span.bytes as usize) })
-            .collect();
-        host::on_all_cores(|| function(&mut written, &read))
-    }
+struct CpuDriver {
+    settings: Settings,
+    free_bytes: Arc<AtomicU64>,
+    progress: Arc<Progress>,
 }
 
 impl Driver for CpuDriver {
-    fn allocate(&mut self, bytes: u64) -> Result<MemoryId> {
-        let block = (bytes <= self.free_bytes)
-            .then(|| Block::zeroed(bytes))
-            .flatten();
-        let block = block.ok_or_else(|| Error::out_of_memory(bytes))?;
-        self.free_bytes -= bytes;
-        Ok(MemoryId(self.blocks.insert(block)))
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            free_bindings: true,
+            indirect_launch: true,
+            host_functions: true,
+            timestamps: true,
+            own_lowering: true,
+            cheap_storage_barrier: true,
+            ..Capabilities::default()
+        }
     }
 
-    fn free(&mut self, memory: MemoryId) {
-        self.free_bytes += self.blocks.remove(memory.0).bytes();
+    fn allocate(&self, bytes: u64) -> Result<Handle> {
+        Block::zeroed(bytes, &self.free_bytes).map(Handle::new)
     }
 
-    fn write(&mut self, to: Span, data: &[u8]) -> Result<()> {
-        host::copy(self.bytes_mut(to), data);
-        Ok(())
+    fn staging(&self, _: Transfer, bytes: usize) -> Result<Arc<dyn Staging>> {
+        let block = Block::zeroed(bytes as u64, &self.free_bytes)?;
+        Ok(Arc::new(CpuStaging::owning(block, &self.progress)))
     }
 
-    fn read(&mut self, from: Span, data: &mut [u8]) -> Result<()> {
-        host::copy(data, self.bytes_mut(from));
-        Ok(())
+    unsafe fn staging_in_place(&self, data: *mut [u8]) -> Option<Arc<dyn Staging>> {
+        Some(Arc::new(CpuStaging::at(data.cast(), &self.progress)))
     }
 
-    fn load(&mut self, code: Code<'_>) -> Result<Loaded> {
+    fn load(&self, code: Code<'_>, _: &str) -> Result<Loaded> {
         let Code::Program(program) = code else {
             return Err(Error::internal("the CPU cannot run PTX"));
         };
-        self.kernels.push(Executable::new(program, self.settings)?);
         Ok(Loaded {
-            id: KernelId(self.kernels.len() - 1),
+            kernel: Handle::new(Executable::new(program, self.settings)?),
             registers: None,
         })
     }
 
-    fn submit(&mut self, command: &Command) -> Result<()> {
-        match command {
-            &Command::Zero(span) => self.bytes_mut(span).fill(0),
-            &Command::Copy { from, to } => {
-                // SAFETY: both ranges are inside initialised blocks, and a copy's ranges do not overlap.
-                let from =
-                    unsafe { slice::from_raw_parts(self.start_of(from), from.bytes as usize) };
-                host::copy(self.bytes_mut(to), from);
-            }
-            Command::Launch(launch) => self.launch(launch)?,
-            Command::Host {
-                function,
-                written,
-                read,
-            } => self.call(&**function, written, read)?,
-        }
-        Ok(())
-    }
-
-    fn sync(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn start_timer(&mut self) -> Result<TimerId> {
-        Ok(TimerId(self.timers.insert(Instant::now())))
-    }
-
-    fn stop_timer(&mut self, timer: TimerId) -> Result<Duration> {
-        Ok(self.timers.remove(timer.0).elapsed())
+    fn timestamps(&self, count: u32) -> Result<Arc<dyn Timestamps>> {
+        Ok(Arc::new(CpuTimestamps::new(count, &self.progress)))
     }
 }

@@ -1,19 +1,25 @@
 //! The driver's entry points, all of which CUDA 10.2 has.
 //!
-//! cudarc finds the library and gives the types. Its own wrappers panic on a missing symbol and return
-//! an enum that lacks newer drivers' codes, so the functions are looked up here and return integers.
+//! cudarc gives the types. Its own wrappers panic on a missing symbol, return an enum that lacks newer
+//! drivers' codes, and depend on how the application links it. So the functions are looked up here.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction,
-    CUfunction_attribute, CUgraph, CUgraphExec, CUjit_option, CUmodule, CUstream,
-    CUstreamCaptureMode,
+    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction,
+    CUfunction_attribute, CUgraph, CUgraphExec, CUjit_option, CUmodule, CUpointer_attribute,
+    CUstream, CUstreamCaptureMode,
 };
 
 use crate::backend::unavailable;
 use crate::error::Result;
+
+/// The versioned name comes first, since a toolkit's `libcuda.so` is a stub.
+const LIBRARY_NAMES: &[&str] = match cfg!(windows) {
+    true => &["nvcuda.dll"],
+    false => &["libcuda.so.1", "libcuda.so"],
+};
 
 /// A `CUresult`, known to us or not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +30,7 @@ pub(super) struct Status(c_uint);
 impl Status {
     pub const SUCCESS: Self = Self(0);
     pub const OUT_OF_MEMORY: Self = Self(2);
+    pub const NOT_READY: Self = Self(600);
     pub const LAUNCH_OUT_OF_RESOURCES: Self = Self(701);
 }
 
@@ -57,17 +64,21 @@ entry_points! {
     device_memory = "cuDeviceTotalMem_v2"(*mut usize, CUdevice);
     context_retain = "cuDevicePrimaryCtxRetain"(*mut CUcontext, CUdevice);
     context_release = "cuDevicePrimaryCtxRelease"(CUdevice);
-    context_set = "cuCtxSetCurrent"(CUcontext);
+    context_push = "cuCtxPushCurrent_v2"(CUcontext);
+    context_pop = "cuCtxPopCurrent_v2"(*mut CUcontext);
     stream_create = "cuStreamCreate"(*mut CUstream, c_uint);
     stream_destroy = "cuStreamDestroy_v2"(CUstream);
     stream_sync = "cuStreamSynchronize"(CUstream);
+    stream_query = "cuStreamQuery"(CUstream);
+    stream_wait = "cuStreamWaitEvent"(CUstream, CUevent, c_uint);
     event_create = "cuEventCreate"(*mut CUevent, c_uint);
     event_destroy = "cuEventDestroy_v2"(CUevent);
     event_record = "cuEventRecord"(CUevent, CUstream);
-    event_sync = "cuEventSynchronize"(CUevent);
+    event_query = "cuEventQuery"(CUevent);
     event_elapsed = "cuEventElapsedTime"(*mut f32, CUevent, CUevent);
     allocate = "cuMemAlloc_v2"(*mut CUdeviceptr, usize);
     free = "cuMemFree_v2"(CUdeviceptr);
+    pointer_attribute = "cuPointerGetAttribute"(*mut c_void, CUpointer_attribute, CUdeviceptr);
     allocate_pinned = "cuMemHostAlloc"(*mut *mut c_void, usize, c_uint);
     free_pinned = "cuMemFreeHost"(*mut c_void);
     copy_to_device = "cuMemcpyHtoDAsync_v2"(CUdeviceptr, *const c_void, usize, CUstream);
@@ -97,9 +108,10 @@ impl Api {
 
     fn load() -> Result<Self> {
         // SAFETY: loading runs the initialisers of NVIDIA's driver, which ask nothing of the process.
-        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) };
-        let api =
-            Self::look_up(library.ok_or_else(|| unavailable("no NVIDIA driver is installed"))?)?;
+        let open = |name: &&str| unsafe { libloading::Library::new(*name) }.ok();
+        let library = LIBRARY_NAMES.iter().find_map(open);
+        let library = library.ok_or_else(|| unavailable("no NVIDIA driver is installed"))?;
+        let api = Self::look_up(Box::leak(Box::new(library)))?;
         // SAFETY: takes no pointer.
         match unsafe { (api.init)(0) } {
             Status::SUCCESS => Ok(api),

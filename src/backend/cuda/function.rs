@@ -2,15 +2,17 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUfunction_attribute::{self, *};
 use cudarc::driver::sys::CUjit_option::{
     CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
 };
-use cudarc::driver::sys::{CUdeviceptr, CUfunction, CUmodule};
+use cudarc::driver::sys::{CUfunction, CUmodule, CUstream};
 
-use super::api::{Api, Status};
-use super::stream::Stream;
+use super::api::Status;
+use super::context::{Context, Garbage};
+use super::memory::DeviceMemory;
 use crate::backend::too_many_registers;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::Slot;
@@ -20,28 +22,34 @@ use crate::shader::ptx::{Passing, Ptx};
 const PLAIN_SHARED_BYTES: u32 = 48 << 10;
 
 pub(super) struct Function {
-    api: &'static Api,
+    context: Arc<Context>,
     module: CUmodule,
     handle: CUfunction,
     workgroup_size: [u32; 3],
     dynamic_shared_bytes: u32,
     pub registers: u32,
     /// Device memory for each uniform that is too large to be a parameter, by argument.
-    pub large_uniforms: Vec<(usize, CUdeviceptr)>,
+    pub large_uniforms: Vec<(usize, DeviceMemory)>,
 }
 
+// SAFETY: the driver's handles work from any thread on which their context is current.
+unsafe impl Send for Function {}
+// SAFETY: the driver is thread-safe, and nothing here changes after loading.
+unsafe impl Sync for Function {}
+
 impl Function {
+    /// The context must be current.
     pub fn load(
-        stream: &Stream,
+        context: &Arc<Context>,
         ptx: &Ptx,
         workgroup_size: [u32; 3],
         slots: &[Slot],
         workgroup_registers: u32,
     ) -> Result<Self> {
-        let api = stream.api;
+        let api = context.api;
         let mut function = Self {
-            api,
-            module: compile(stream, &ptx.text)?,
+            context: Arc::clone(context),
+            module: compile(context, &ptx.text)?,
             handle: null_mut(),
             workgroup_size,
             dynamic_shared_bytes: ptx.dynamic_shared_bytes,
@@ -52,18 +60,18 @@ impl Function {
         // SAFETY: the module is loaded, and the pointers are to locals.
         let status =
             unsafe { (api.module_function)(&mut function.handle, function.module, entry.as_ptr()) };
-        accepted(stream, status, &format!("no entry `{}`", ptx.entry))?;
+        accepted(context, status, &format!("no entry `{}`", ptx.entry))?;
 
-        function.registers = function.attribute(stream, CU_FUNC_ATTRIBUTE_NUM_REGS)?;
+        function.registers = function.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?;
         let threads = workgroup_size.iter().product();
-        if threads > function.attribute(stream, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? {
+        if threads > function.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? {
             return Err(too_many_registers(
                 threads,
                 function.registers,
                 workgroup_registers,
             ));
         }
-        let declared = function.attribute(stream, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+        let declared = function.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
         if declared.saturating_add(ptx.dynamic_shared_bytes) > PLAIN_SHARED_BYTES {
             let (attribute, bytes) = (
                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -72,23 +80,24 @@ impl Function {
             // SAFETY: the function is loaded.
             let status =
                 unsafe { (api.function_set_attribute)(function.handle, attribute, bytes as i32) };
-            accepted(stream, status, &format!("{bytes} bytes of shared memory"))?;
+            accepted(context, status, &format!("{bytes} bytes of shared memory"))?;
         }
         for (index, slot) in slots.iter().enumerate() {
             if Passing::of(slot) == Passing::Address {
                 function
                     .large_uniforms
-                    .push((index, stream.allocate(slot.bytes.into())?));
+                    .push((index, DeviceMemory::allocate(context, slot.bytes.into())?));
             }
         }
         Ok(function)
     }
 
-    fn attribute(&self, stream: &Stream, attribute: CUfunction_attribute) -> Result<u32> {
+    fn attribute(&self, attribute: CUfunction_attribute) -> Result<u32> {
         let mut value = 0;
         // SAFETY: the function is loaded, and the pointer is to a local.
-        let status = unsafe { (self.api.function_attribute)(&mut value, attribute, self.handle) };
-        stream.check(status)?;
+        let status =
+            unsafe { (self.context.api.function_attribute)(&mut value, attribute, self.handle) };
+        self.context.check(status)?;
         Ok(value.max(0) as u32)
     }
 
@@ -96,14 +105,14 @@ impl Function {
     /// `parameters` must point to a value for each of the kernel's parameters.
     pub unsafe fn launch(
         &self,
-        stream: &Stream,
+        stream: CUstream,
         grid: [u32; 3],
         parameters: &mut [*mut c_void],
     ) -> Status {
         let [x, y, z] = self.workgroup_size;
         // SAFETY: the function is loaded, and the caller vouches for the parameters.
         unsafe {
-            (self.api.launch)(
+            (self.context.api.launch)(
                 self.handle,
                 grid[0],
                 grid[1],
@@ -112,7 +121,7 @@ impl Function {
                 y,
                 z,
                 self.dynamic_shared_bytes,
-                stream.handle,
+                stream,
                 parameters.as_mut_ptr(),
                 null_mut(),
             )
@@ -122,17 +131,11 @@ impl Function {
 
 impl Drop for Function {
     fn drop(&mut self) {
-        // SAFETY: a function is dropped before its first launch or after the stream's last sync.
-        unsafe {
-            for &(_, address) in &self.large_uniforms {
-                let _ = (self.api.free)(address);
-            }
-            let _ = (self.api.module_unload)(self.module);
-        }
+        self.context.discard(Garbage::Module(self.module));
     }
 }
 
-fn compile(stream: &Stream, text: &str) -> Result<CUmodule> {
+fn compile(context: &Context, text: &str) -> Result<CUmodule> {
     let text = c_string(text)?;
     let mut log = [0u8; 4096];
     let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -143,7 +146,7 @@ fn compile(stream: &Stream, text: &str) -> Result<CUmodule> {
     let mut module = null_mut();
     // SAFETY: the text ends in a zero, each option has its value, and the log's size is given.
     let status = unsafe {
-        (stream.api.module_load)(
+        (context.api.module_load)(
             &mut module,
             text.as_ptr().cast(),
             2,
@@ -152,16 +155,16 @@ fn compile(stream: &Stream, text: &str) -> Result<CUmodule> {
         )
     };
     let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
-    accepted(stream, status, log.to_string_lossy().trim())?;
+    accepted(context, status, log.to_string_lossy().trim())?;
     Ok(module)
 }
 
 /// A failure that is neither the device's loss nor a lack of memory is the driver's verdict on the kernel.
-fn accepted(stream: &Stream, status: Status, about: &str) -> Result<()> {
-    stream.check(status).map_err(|error| match error.kind() {
+fn accepted(context: &Context, status: Status, about: &str) -> Result<()> {
+    context.check(status).map_err(|error| match error.kind() {
         ErrorKind::Internal => {
             Error::new(ErrorKind::KernelRejected, "the driver rejected the kernel")
-                .with_detail(format!("{}: {about}", stream.api.describe(status)))
+                .with_detail(format!("{}: {about}", context.api.describe(status)))
         }
         _ => error,
     })

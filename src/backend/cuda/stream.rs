@@ -1,134 +1,131 @@
-//! A stream in a device's primary context, and what the driver's codes mean for it.
+//! Makes three CUDA streams behave as one queue in order, while long transfers overlap other work.
+//!
+//! An upload waits only for the kernels that used its own memory, and all later kernels wait for it.
+//! A download waits for all earlier work, and only later users of its own memory wait for it.
 
-use std::ptr::null_mut;
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-use cudarc::driver::sys::{CUcontext, CUdevice, CUdeviceptr, CUevent, CUstream};
+use super::context::Context;
+use super::encode::{Graph, enqueue};
+use super::event::Event;
+use super::memory::{DeviceMemory, Pinned};
+use crate::backend::command::own;
+use crate::backend::{Command, Fence, Handle, Span, Stream};
+use crate::error::Result;
 
-use super::api::{Api, Status};
-use super::survey::answered;
-use crate::backend::lost;
-use crate::error::{Error, ErrorKind, Result};
+/// A shorter transfer gains less from a stream of its own than the events cost.
+const LEAST_OVERLAPPED_BYTES: u64 = 1 << 20;
 
-const STREAM_NON_BLOCKING: u32 = 1;
+const MAX_MARKS: usize = 64;
 
-pub(super) struct Stream {
-    pub api: &'static Api,
-    pub handle: CUstream,
-    context: CUcontext,
-    card: CUdevice,
+pub(super) struct CudaStream {
+    pub context: Arc<Context>,
+    /// How many pieces of work the compute stream has been given.
+    submitted: u64,
+    /// Recent events of the compute stream, each with the number of the work before it.
+    marks: VecDeque<(u64, Arc<Event>)>,
 }
 
-impl Stream {
-    pub fn new(api: &'static Api, card: CUdevice) -> Result<Self> {
-        let mut context = null_mut();
-        // SAFETY: the pointer is to a local.
-        answered(api, unsafe { (api.context_retain)(&mut context, card) })?;
-        let mut stream = Self {
-            api,
-            handle: null_mut(),
+impl CudaStream {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self {
             context,
-            card,
-        };
-        // SAFETY: the context is retained, and the pointer is to a field of a local.
-        unsafe {
-            answered(api, (api.context_set)(context))?;
-            answered(
-                api,
-                (api.stream_create)(&mut stream.handle, STREAM_NON_BLOCKING),
-            )?;
-        }
-        Ok(stream)
-    }
-
-    /// Makes the context current. Each call may come from another thread, or follow another device's.
-    pub fn enter(&self) -> Result<()> {
-        // SAFETY: the context stays retained until `drop`.
-        self.fatal(unsafe { (self.api.context_set)(self.context) })
-    }
-
-    pub fn sync(&self) -> Result<()> {
-        // SAFETY: the stream lives until `drop`.
-        self.fatal(unsafe { (self.api.stream_sync)(self.handle) })
-    }
-
-    /// For a call that fails only when earlier work has.
-    pub fn fatal(&self, status: Status) -> Result<()> {
-        match status {
-            Status::SUCCESS => Ok(()),
-            _ => Err(lost(self.api.describe(status))),
+            submitted: 0,
+            marks: VecDeque::new(),
         }
     }
 
-    /// Any call may return the fault of an earlier kernel, under a code that we may not know. Only a
-    /// stream that still works shows that the failure is the call's own.
-    pub fn check(&self, status: Status) -> Result<()> {
-        if status == Status::SUCCESS {
-            return Ok(());
+    /// The earliest event of the compute stream that follows its work number `number`.
+    fn mark_after(&mut self, number: u64) -> Result<Arc<Event>> {
+        if let Some((_, event)) = self.marks.iter().find(|(after, _)| *after >= number) {
+            return Ok(Arc::clone(event));
         }
-        self.sync()?;
-        let error = match status {
-            Status::OUT_OF_MEMORY => {
-                Error::new(ErrorKind::OutOfMemory, "the driver ran out of memory")
+        let event = Arc::new(Event::new(&self.context)?);
+        // SAFETY: the context keeps its streams alive.
+        unsafe { event.record(self.context.compute) }?;
+        if self.marks.len() == MAX_MARKS {
+            self.marks.pop_front();
+        }
+        self.marks.push_back((self.submitted, Arc::clone(&event)));
+        Ok(event)
+    }
+
+    /// An event behind all that the compute stream has been given.
+    pub fn mark(&mut self) -> Result<Arc<Event>> {
+        self.mark_after(self.submitted)
+    }
+
+    /// Notes that the compute stream's next piece of work uses `spans`.
+    pub fn before_compute<'a>(&mut self, spans: impl Iterator<Item = &'a Span>) -> Result<()> {
+        self.submitted += 1;
+        for span in spans {
+            let mut hazards = span.memory.get::<DeviceMemory>()?.hazards.lock();
+            hazards.last_use = self.submitted;
+            if let Some(download) = hazards.download.take() {
+                // SAFETY: the context keeps its streams alive.
+                unsafe { download.precede(self.context.compute) }?;
             }
-            Status::LAUNCH_OUT_OF_RESOURCES => Error::new(
-                ErrorKind::LimitExceeded,
-                "the workgroup needs more registers or memory than the device has",
-            ),
-            _ => Error::internal("the driver refused a call"),
-        };
-        Err(error.with_detail(self.api.describe(status)))
+        }
+        Ok(())
     }
 
-    pub fn allocate(&self, bytes: u64) -> Result<CUdeviceptr> {
-        let size = usize::try_from(bytes).map_err(|_| Error::out_of_memory(bytes))?;
-        let mut address = 0;
-        // SAFETY: the pointer is to a local.
-        self.check(unsafe { (self.api.allocate)(&mut address, size) })?;
-        Ok(address)
-    }
-
-    pub fn event(&self, flags: u32) -> Result<Event> {
-        let mut handle = null_mut();
-        // SAFETY: the pointer is to a local.
-        self.check(unsafe { (self.api.event_create)(&mut handle, flags) })?;
-        Ok(Event {
-            api: self.api,
-            handle,
-        })
-    }
-
-    pub fn record(&self, event: &Event) -> Result<()> {
-        // SAFETY: both handles are alive.
-        self.check(unsafe { (self.api.event_record)(event.handle, self.handle) })
-    }
-
-    /// Returns at once for an event that was never recorded.
-    pub fn wait_for(&self, event: &Event) -> Result<()> {
-        // SAFETY: the event is alive.
-        self.fatal(unsafe { (self.api.event_sync)(event.handle) })
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        // SAFETY: this is the last use of the stream, and matches the retain in `new`.
+    /// # Safety
+    /// As for [`Stream::submit`], with the context current.
+    unsafe fn route(&mut self, command: &Command) -> Result<()> {
+        // SAFETY: the context keeps its streams alive, and the caller vouches for the command.
         unsafe {
-            if !self.handle.is_null() {
-                let _ = (self.api.stream_destroy)(self.handle);
+            match command {
+                Command::Upload { from, to } if to.bytes >= LEAST_OVERLAPPED_BYTES => {
+                    let stream = self.context.upload;
+                    let hazards = to.memory.get::<DeviceMemory>()?.hazards.lock();
+                    if hazards.last_use > 0 {
+                        self.mark_after(hazards.last_use)?.precede(stream)?;
+                    }
+                    (hazards.download.iter()).try_for_each(|download| download.precede(stream))?;
+                    enqueue(&self.context, stream, command)?;
+                    self.submitted += 1;
+                    own::<Pinned>(&**from)?.done.precede(self.context.compute)
+                }
+                Command::Download { from, .. } if from.bytes >= LEAST_OVERLAPPED_BYTES => {
+                    let stream = self.context.download;
+                    self.mark()?.precede(stream)?;
+                    enqueue(&self.context, stream, command)?;
+                    // The staging buffer's own event is recorded again by its next user.
+                    let done = Arc::new(Event::new(&self.context)?);
+                    done.record(stream)?;
+                    from.memory.get::<DeviceMemory>()?.hazards.lock().download = Some(done);
+                    Ok(())
+                }
+                _ => {
+                    self.before_compute(command.spans())?;
+                    enqueue(&self.context, self.context.compute, command)
+                }
             }
-            let _ = (self.api.context_release)(self.card);
         }
     }
 }
 
-pub(super) struct Event {
-    api: &'static Api,
-    pub handle: CUevent,
-}
+impl Stream for CudaStream {
+    unsafe fn submit(
+        &mut self,
+        commands: &[Command],
+        graph: Option<&Handle>,
+        _: u64,
+    ) -> Result<()> {
+        let _current = self.context.enter()?;
+        let Some(graph) = graph else {
+            // SAFETY: the contracts are the same.
+            return (commands.iter()).try_for_each(|command| unsafe { self.route(command) });
+        };
+        self.before_compute(commands.iter().flat_map(Command::spans))?;
+        let (context, graph) = (&self.context, graph.get::<Graph>()?);
+        // SAFETY: the commands keep all of the graph's memory and kernels alive.
+        context.check(unsafe { (context.api.graph_launch)(graph.handle, context.compute) })
+    }
 
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: this is the handle's last use; the driver keeps an event that is still pending.
-        let _ = unsafe { (self.api.event_destroy)(self.handle) };
+    fn signal(&mut self) -> Result<Arc<dyn Fence>> {
+        let _current = self.context.enter()?;
+        Ok(self.mark()?)
     }
 }

@@ -1,55 +1,52 @@
 //! Gathers commands into few submits, since a submit costs as much as seven dispatches.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::counter::CompletionCounter;
 use super::gpu::Gpu;
-use super::roll_call::RollCall;
+use super::memory::WgpuMemory;
+use super::submitter::{Submitter, refused_batch};
 use super::survey::{MAX_UNIFORM_BYTES, MAX_UNIFORMS};
-use crate::backend::BINDING_ALIGNMENT;
-use crate::error::Result;
+use crate::backend::{BINDING_ALIGNMENT, Fence};
+use crate::error::{Error, Result};
 
 const ARENA_BYTES: usize = (MAX_UNIFORM_BYTES * MAX_UNIFORMS) as usize;
 
 /// A batch goes out at this many commands, or this many threads, so the GPU is not kept waiting and
-/// no submit runs into a watchdog.
-const MAX_COMMANDS: u32 = 128;
+/// no submit runs into a watchdog. The queue's own fences end most batches sooner.
+const MAX_COMMANDS: u32 = 192;
 const MAX_THREADS: u64 = 1 << 28;
-
-/// More unfinished submits than this make the host wait, which bounds the memory that they hold.
-const MAX_IN_FLIGHT: u64 = 8;
 
 pub(super) struct Batch {
     // Before the encoder, since a pass has to end first.
     pass: Option<wgpu::ComputePass<'static>>,
     encoder: Option<wgpu::CommandEncoder>,
     /// Holds the batch's uniforms and small uploads. It is written just ahead of each submit.
-    pub arena: wgpu::Buffer,
+    pub arena: Arc<WgpuMemory>,
     arena_data: Vec<u8>,
     commands: u32,
     threads: u64,
-    submitted: u64,
-    finished: Arc<AtomicU64>,
-    pub roll_call: Option<RollCall>,
+    pub counter: Option<CompletionCounter>,
+    submitter: Submitter,
+    gpu: Arc<Gpu>,
 }
 
 impl Batch {
-    pub fn new(gpu: &Gpu, roll_call: Option<RollCall>) -> Result<Self> {
+    pub fn new(gpu: &Arc<Gpu>, counter: Option<CompletionCounter>) -> Result<Self> {
         use wgpu::BufferUsages as Usage;
 
+        let usage = Usage::UNIFORM | Usage::COPY_SRC | Usage::COPY_DST;
+        let arena = gpu.buffer("isogpu uniforms", ARENA_BYTES as u64, usage)?;
         Ok(Self {
             pass: None,
             encoder: None,
-            arena: gpu.buffer(
-                ARENA_BYTES as u64,
-                Usage::UNIFORM | Usage::COPY_SRC | Usage::COPY_DST,
-            )?,
+            arena: Arc::new(WgpuMemory::new(gpu, arena)),
             arena_data: Vec::new(),
             commands: 0,
             threads: 0,
-            submitted: 0,
-            finished: Arc::default(),
-            roll_call,
+            counter,
+            submitter: Submitter::new(gpu),
+            gpu: Arc::clone(gpu),
         })
     }
 
@@ -59,16 +56,16 @@ impl Batch {
     }
 
     /// Makes room for one more command, which will stash `arena_bytes` and start `threads`.
-    pub fn admit(&mut self, gpu: &Gpu, arena_bytes: usize, threads: u64) -> Result<()> {
+    pub fn admit(&mut self, arena_bytes: usize, threads: u64) -> Result<()> {
         if self.commands >= MAX_COMMANDS
             || self.threads >= MAX_THREADS
             || self.arena_data.len() + arena_bytes > ARENA_BYTES
         {
-            self.flush(gpu)?;
+            self.flush()?;
         }
         self.commands += 1;
         self.threads = self.threads.saturating_add(threads);
-        gpu.alive()
+        self.gpu.alive()
     }
 
     /// Puts `bytes` in the arena, padded with zeros, and returns their offset.
@@ -81,56 +78,72 @@ impl Batch {
     }
 
     /// The encoder, outside any pass.
-    pub fn encoder(&mut self, gpu: &Gpu) -> &mut wgpu::CommandEncoder {
-        if let (Some(mut pass), Some(roll_call)) = (self.pass.take(), &mut self.roll_call) {
-            roll_call.answer(&mut pass);
+    pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        if let (Some(mut pass), Some(counter)) = (self.pass.take(), &mut self.counter) {
+            counter.count(&mut pass);
         }
-        self.encoder
-            .get_or_insert_with(|| gpu.device.create_command_encoder(&Default::default()))
+        let descriptor = wgpu::CommandEncoderDescriptor {
+            label: Some("isogpu"),
+        };
+        (self.encoder).get_or_insert_with(|| self.gpu.device.create_command_encoder(&descriptor))
     }
 
     /// The pass that is open, or a new one.
-    pub fn pass(&mut self, gpu: &Gpu) -> &mut wgpu::ComputePass<'static> {
+    pub fn pass(&mut self) -> &mut wgpu::ComputePass<'static> {
         match self.pass.take() {
             Some(open) => self.pass.insert(open),
-            None => self.new_pass(gpu, None),
+            None => self.new_pass(None),
         }
     }
 
     pub fn new_pass(
         &mut self,
-        gpu: &Gpu,
         timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
     ) -> &mut wgpu::ComputePass<'static> {
         let descriptor = wgpu::ComputePassDescriptor {
-            label: None,
+            label: Some("isogpu"),
             timestamp_writes,
         };
         let pass = self
-            .encoder(gpu)
+            .encoder()
             .begin_compute_pass(&descriptor)
             .forget_lifetime();
         self.pass.insert(pass)
     }
 
-    pub fn flush(&mut self, gpu: &Gpu) -> Result<()> {
+    /// Submits the batch. wgpu throws away the whole of one that it refuses, so that loses the device.
+    pub fn flush(&mut self) -> Result<()> {
+        self.flush_or(refused_batch)
+            .map_err(|error| self.gpu.fail(&error))
+    }
+
+    /// Submits the batch, or throws it away and returns `refused()`.
+    pub fn flush_or(&mut self, refused: impl FnOnce() -> Error) -> Result<()> {
         if self.pass.is_some() {
-            self.encoder(gpu);
+            self.encoder();
         }
         let Some(encoder) = self.encoder.take() else {
-            return gpu.alive();
+            return self.gpu.alive();
         };
-        if !self.arena_data.is_empty() {
-            gpu.queue.write_buffer(&self.arena, 0, &self.arena_data);
-            self.arena_data.clear();
-        }
-        let finished = Arc::clone(&self.finished);
-        encoder.on_submitted_work_done(move || {
-            finished.fetch_add(1, Ordering::Relaxed);
-        });
-        gpu.queue.submit([encoder.finish()]);
         (self.commands, self.threads) = (0, 0);
-        self.submitted += 1;
-        gpu.wait_until(|| self.submitted - self.finished.load(Ordering::Relaxed) <= MAX_IN_FLIGHT)
+        let arena_data = std::mem::take(&mut self.arena_data);
+        self.submitter
+            .submit(encoder, &self.arena, arena_data, refused)
+    }
+
+    /// Submits the batch, and returns a fence behind it.
+    pub fn signal(&mut self) -> Result<Arc<dyn Fence>> {
+        if self.counter.is_some() {
+            // One more pass, so that a stale copy of the counter cannot look right.
+            self.pass();
+            self.encoder();
+        }
+        if let (Some(counter), Some(encoder)) = (&self.counter, &mut self.encoder) {
+            let fence = counter.fence(&self.gpu, encoder)?;
+            self.flush()?;
+            return Ok(Arc::new(fence));
+        }
+        self.flush()?;
+        Ok(self.submitter.last.clone())
     }
 }

@@ -1,31 +1,28 @@
 //! A wgpu device whose failures come back as errors, where wgpu would panic or say nothing.
 
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wgpu::wgc::device::WaitIdleError;
 use wgpu::wgt::PollType;
 
+use super::bind_groups::BindGroups;
 use super::survey::wanted_features;
 use crate::backend::{lost, unavailable};
 use crate::error::{Error, ErrorKind, Result};
-
-/// How long a wait for part of the queue spins before it starts to sleep.
-const SPIN: Duration = Duration::from_millis(2);
 
 /// Some Vulkan drivers crash or hang when two threads create or destroy devices at once.
 static OPENING_OR_CLOSING: Mutex<()> = Mutex::new(());
 
 pub(super) struct Gpu {
+    pub bind_groups: BindGroups,
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     /// `wgpu::Device::poll` panics on a lost device; this one's returns the error.
     core: Arc<wgpu::wgc::device::Device>,
-    /// The first loss, or the first error outside a scope, which takes its whole batch with it.
+    /// The first loss, or the first error that took a whole batch with it.
     failure: Arc<OnceLock<String>>,
-    /// Last, so that it is dropped after the other handles.
-    _closing: Closing,
+    /// Last, so that it is dropped after the other handles. `None` if the device is the application's.
+    closing: Option<Closing>,
 }
 
 /// The last handle to a device, whose drop destroys it.
@@ -52,25 +49,38 @@ impl Gpu {
         let (device, queue) = pollster::block_on(request).map_err(|error| {
             unavailable("the driver did not open the device").with_detail(error.to_string())
         })?;
-        let core = device
-            .as_core()
-            .ok_or_else(|| unavailable("the adapter is not a native one"))?;
-
-        let failure = Arc::new(OnceLock::new());
-        let (on_error, on_loss) = (Arc::clone(&failure), Arc::clone(&failure));
-        device.on_uncaptured_error(Arc::new(move |error| {
+        let mut gpu = Self::around(device, queue)?;
+        let (on_error, on_loss) = (Arc::clone(&gpu.failure), Arc::clone(&gpu.failure));
+        gpu.device.on_uncaptured_error(Arc::new(move |error| {
             on_error.get_or_init(|| one_line(&error));
         }));
-        device.set_device_lost_callback(move |reason, message| {
+        gpu.device.set_device_lost_callback(move |reason, message| {
             on_loss.get_or_init(|| format!("wgpu: {reason:?} {message}").trim().to_owned());
         });
+        gpu.closing = Some(Closing(Some(gpu.device.clone())));
+        Ok(gpu)
+    }
+
+    /// Sets no handler on the device. Every call that can fail is made in an error scope.
+    pub fn around(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
+        let core = device.as_core();
         Ok(Self {
-            _closing: Closing(Some(device.clone())),
+            bind_groups: BindGroups::default(),
+            core: core.ok_or_else(|| unavailable("the adapter is not a native one"))?,
             device,
             queue,
-            core,
-            failure,
+            failure: Arc::default(),
+            closing: None,
         })
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.closing.is_none()
+    }
+
+    /// Gives the device up, for a failure that took other work with it.
+    pub fn fail(&self, cause: &Error) -> Error {
+        lost((self.failure).get_or_init(|| cause.detail().unwrap_or(cause.message()).to_owned()))
     }
 
     pub fn alive(&self) -> Result<()> {
@@ -107,9 +117,14 @@ impl Gpu {
         }
     }
 
-    pub fn buffer(&self, bytes: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
+    pub fn buffer(
+        &self,
+        label: &str,
+        bytes: u64,
+        usage: wgpu::BufferUsages,
+    ) -> Result<wgpu::Buffer> {
         let descriptor = wgpu::BufferDescriptor {
-            label: None,
+            label: Some(label),
             size: bytes,
             usage,
             mapped_at_creation: usage.contains(wgpu::BufferUsages::MAP_WRITE),
@@ -120,38 +135,14 @@ impl Gpu {
         )
     }
 
-    fn poll(&self, how: PollType<u64>) -> Result<()> {
-        let polled = self.core.poll(how);
+    /// Whether `happened`, which a callback makes true, is so once those that are due have run.
+    pub fn has_happened(&self, happened: impl Fn() -> bool) -> Result<bool> {
+        let polled = (!happened()).then(|| self.core.poll(PollType::Poll));
+        // A lost device runs its callbacks too, so this has to be read first.
+        let has_happened = happened();
         self.alive()?;
-        match polled {
-            Ok(_) | Err(WaitIdleError::Timeout) => Ok(()),
-            Err(error) => Err(lost(one_line(&error))),
-        }
-    }
-
-    /// Waits for all that has been submitted.
-    pub fn wait_until_idle(&self) -> Result<()> {
-        self.poll(PollType::Wait {
-            submission_index: None,
-            timeout: None,
-        })
-    }
-
-    /// Runs callbacks until one of them makes `done` true.
-    pub fn wait_until(&self, done: impl Fn() -> bool) -> Result<()> {
-        let start = Instant::now();
-        while !done() {
-            if start.elapsed() < SPIN {
-                self.poll(PollType::Poll)?;
-                std::thread::yield_now();
-            } else {
-                self.poll(PollType::Wait {
-                    submission_index: None,
-                    timeout: Some(Duration::from_millis(1)),
-                })?;
-            }
-        }
-        self.alive()
+        polled.transpose().map_err(|error| lost(one_line(&error)))?;
+        Ok(has_happened)
     }
 }
 

@@ -1,7 +1,9 @@
 //! A kernel as a compute pipeline, with one bind group.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use super::bind_groups::ResourceId;
 use super::gpu::Gpu;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::SlotKind;
@@ -17,20 +19,30 @@ pub(super) enum Route {
     Immediate,
 }
 
+/// What wgpu is to add to a kernel.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Checks {
+    pub zero_workgroup_memory: bool,
+    pub clamp_indices: bool,
+}
+
 pub(super) struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
-    pub layout: wgpu::BindGroupLayout,
+    layout: wgpu::BindGroupLayout,
+    pub id: ResourceId,
     pub routes: Vec<Route>,
     pub workgroup_threads: u64,
+    gpu: Arc<Gpu>,
 }
 
 impl Pipeline {
     /// `slots` gives each argument's kind and size.
     pub fn new(
-        gpu: &Gpu,
+        gpu: &Arc<Gpu>,
+        label: &str,
         mut module: naga::Module,
         slots: impl Iterator<Item = (SlotKind, u32)>,
-        zero_workgroup_memory: bool,
+        added: Checks,
     ) -> Result<Self> {
         if gpu.device.adapter_info().driver == "llvmpipe" {
             crate::shader::round_by_floor_and_ceil(&mut module);
@@ -82,11 +94,12 @@ impl Pipeline {
         let rejected = || Error::new(ErrorKind::KernelRejected, "the driver rejected the kernel");
         gpu.scoped(rejected, |device| {
             let source = wgpu::ShaderModuleDescriptor {
-                label: None,
+                label: Some(label),
                 source: wgpu::ShaderSource::Naga(Cow::Owned(module)),
             };
             let checks = wgpu::ShaderRuntimeChecks {
                 int_div_checks: true,
+                bounds_checks: added.clamp_indices,
                 ..wgpu::ShaderRuntimeChecks::unchecked()
             };
             // SAFETY: the bounds pass has guarded every index, unless the kernel is one of our own or its
@@ -104,14 +117,14 @@ impl Pipeline {
                 )
             };
             let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
-                label: None,
+                label: Some(label),
                 entries: &entries,
             });
             let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label: None,
+                label: Some(label),
                 layout: Some(
                     &device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-                        label: None,
+                        label: Some(label),
                         bind_group_layouts: &[Some(&layout)],
                         immediate_size,
                     }),
@@ -120,36 +133,60 @@ impl Pipeline {
                 entry_point: None,
                 compilation_options: wgpu::PipelineCompilationOptions {
                     constants: &[],
-                    zero_initialize_workgroup_memory: zero_workgroup_memory,
+                    zero_initialize_workgroup_memory: added.zero_workgroup_memory,
                 },
                 cache: None,
             });
             Self {
                 pipeline,
                 layout,
+                id: ResourceId::new(),
                 routes,
                 workgroup_threads,
+                gpu: Arc::clone(gpu),
             }
         })
     }
 
-    /// One of the backend's own kernels, which write a single buffer.
-    pub fn internal(gpu: &Gpu, source: &str) -> Result<Self> {
+    /// One of the backend's own kernels.
+    pub fn internal(
+        gpu: &Arc<Gpu>,
+        label: &str,
+        source: &str,
+        slots: &[(SlotKind, u32)],
+    ) -> Result<Self> {
         let module = naga::front::wgsl::parse_str(source)
             .map_err(|error| Error::internal(error.to_string()))?;
-        Self::new(
-            gpu,
-            module,
-            [(SlotKind::Storage { writable: true }, 4)].into_iter(),
-            false,
-        )
+        Self::new(gpu, label, module, slots.iter().copied(), Checks::default())
     }
 
-    pub fn bind(&self, gpu: &Gpu, entries: &[wgpu::BindGroupEntry<'_>]) -> wgpu::BindGroup {
-        gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
+    /// `ranges` has one for each argument but the immediate.
+    pub fn bind<'a>(
+        &self,
+        ranges: impl IntoIterator<Item = wgpu::BufferBinding<'a>>,
+    ) -> Result<wgpu::BindGroup> {
+        let bindings = (0..)
+            .zip(&self.routes)
+            .filter(|(_, route)| **route != Route::Immediate);
+        let entries = bindings
+            .zip(ranges)
+            .map(|((binding, _), range)| wgpu::BindGroupEntry {
+                binding,
+                resource: wgpu::BindingResource::Buffer(range),
+            });
+        let descriptor = wgpu::BindGroupDescriptor {
             label: None,
             layout: &self.layout,
-            entries,
-        })
+            entries: &entries.collect::<Vec<_>>(),
+        };
+        let refused = || Error::invalid_argument("wgpu refused to bind a buffer");
+        self.gpu
+            .scoped(refused, |device| device.create_bind_group(&descriptor))
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        self.gpu.bind_groups.forget(self.id);
     }
 }

@@ -1,169 +1,116 @@
-//! Transfers through rings of mapped buffers, so that the host's copy and the bus work at once.
-//! Offsets and sizes here are multiples of four, as wgpu's copies must be.
+//! Mapped buffers, for transfers and for timestamps.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use std::time::Duration;
 
 use rayon::prelude::*;
 use wgpu::{BufferUsages, MapMode};
 
-use super::batch::Batch;
 use super::gpu::Gpu;
-use crate::backend::{host, lost};
-use crate::error::Result;
+use crate::backend::{Fence, Staging, Timestamps, Transfer, host, lost};
+use crate::error::{Error, Result};
 
-const SLOTS: usize = 3;
-const SLOT_BYTES: usize = 8 << 20;
+const IDLE: u8 = 0;
+const BUSY: u8 = 1;
+const FAILED: u8 = 2;
 
-/// Smaller uploads ride in the batch's arena, and cost no submit.
-const ARENA_UPLOAD_BYTES: usize = 64 << 10;
+/// wgpu copies whole words, so a range may grow by one at each end.
+const SLACK_BYTES: u64 = 8;
 
-struct Slot {
-    buffer: wgpu::Buffer,
-    /// The outcome of the last request to map the buffer.
-    mapped: Arc<OnceLock<bool>>,
+/// One for uploads is mapped while it is idle. One for downloads is mapped until it has been read.
+pub(super) struct Mappable {
+    pub buffer: wgpu::Buffer,
+    state: Arc<AtomicU8>,
+    /// How far into its first word the last download's data starts.
+    skew: AtomicU64,
+    gpu: Arc<Gpu>,
 }
 
-impl Slot {
-    /// Asks for the first `bytes` to be mapped once the batch has run, and submits it.
-    fn map_after(
-        &mut self,
-        gpu: &Gpu,
-        batch: &mut Batch,
-        mode: MapMode,
-        bytes: usize,
-    ) -> Result<()> {
-        self.mapped = Arc::default();
-        let mapped = Arc::clone(&self.mapped);
-        batch.encoder(gpu).map_buffer_on_submit(
-            &self.buffer,
-            mode,
-            ..bytes as u64,
-            move |outcome| {
-                mapped.get_or_init(|| outcome.is_ok());
-            },
-        );
-        batch.flush(gpu)
+impl Mappable {
+    pub fn new(gpu: &Arc<Gpu>, transfer: Transfer, bytes: u64) -> Result<Self> {
+        let (label, usage) = match transfer {
+            Transfer::Upload => (
+                "isogpu upload",
+                BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
+            ),
+            Transfer::Download => (
+                "isogpu download",
+                BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+            ),
+        };
+        Ok(Self {
+            buffer: gpu.buffer(label, bytes.next_multiple_of(4) + SLACK_BYTES, usage)?,
+            state: Arc::new(IDLE.into()),
+            skew: 0.into(),
+            gpu: Arc::clone(gpu),
+        })
     }
 
-    fn wait(&self, gpu: &Gpu) -> Result<()> {
-        gpu.wait_until(|| self.mapped.get().is_some())?;
-        match self.mapped.get() {
-            Some(true) => Ok(()),
-            _ => Err(lost("wgpu: a staging buffer could not be mapped")),
-        }
-    }
-}
-
-/// Slots are allocated on first use.
-#[derive(Default)]
-pub(super) struct Staging {
-    uploads: Vec<Slot>,
-    next_upload: usize,
-    downloads: Vec<Slot>,
-}
-
-fn grow(gpu: &Gpu, slots: &mut Vec<Slot>, count: usize, usage: BufferUsages) -> Result<()> {
-    while slots.len() < count {
-        let buffer = gpu.buffer(SLOT_BYTES as u64, usage)?;
-        slots.push(Slot {
-            buffer,
-            mapped: Arc::new(OnceLock::from(true)),
+    /// Asks for the first `bytes` to be mapped once `encoder`'s commands have run.
+    pub fn map_after(&self, encoder: &wgpu::CommandEncoder, mode: MapMode, bytes: u64) {
+        self.state.store(BUSY, Ordering::Release);
+        let state = Arc::clone(&self.state);
+        encoder.map_buffer_on_submit(&self.buffer, mode, ..bytes, move |outcome| {
+            state.store(
+                if outcome.is_ok() { IDLE } else { FAILED },
+                Ordering::Release,
+            );
         });
     }
-    Ok(())
+
+    pub fn download(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        from: &wgpu::Buffer,
+        offset: u64,
+        bytes: u64,
+    ) {
+        let skew = offset % 4;
+        let words = (skew + bytes).next_multiple_of(4);
+        self.skew.store(skew, Ordering::Release);
+        encoder.copy_buffer_to_buffer(from, offset - skew, &self.buffer, 0, words);
+        self.map_after(encoder, MapMode::Read, words);
+    }
+
+    /// What [`download`](Self::download) brought.
+    pub fn take(&self, data: &mut [u8]) -> Result<()> {
+        let skew = self.skew.load(Ordering::Acquire);
+        let words = (skew + data.len() as u64).next_multiple_of(4);
+        let view = self.buffer.get_mapped_range(..words);
+        let view = view.map_err(|error| lost(error.to_string()))?;
+        host::copy(data, &view[skew as usize..][..data.len()]);
+        drop(view);
+        self.buffer.unmap();
+        Ok(())
+    }
 }
 
-impl Staging {
-    pub fn write(
-        &mut self,
-        gpu: &Gpu,
-        batch: &mut Batch,
-        to: &wgpu::Buffer,
-        offset: u64,
-        data: &[u8],
-    ) -> Result<()> {
-        if data.len() <= ARENA_UPLOAD_BYTES {
-            batch.admit(gpu, Batch::room_for(data.len()), 0)?;
-            let (arena, stashed) = (batch.arena.clone(), batch.stash(data));
-            batch.encoder(gpu).copy_buffer_to_buffer(
-                &arena,
-                stashed.into(),
-                to,
-                offset,
-                data.len() as u64,
-            );
-            return Ok(());
+impl Fence for Mappable {
+    fn is_signalled(&self) -> Result<bool> {
+        self.gpu
+            .has_happened(|| self.state.load(Ordering::Acquire) != BUSY)?;
+        match self.state.load(Ordering::Acquire) {
+            FAILED => Err(lost("wgpu: a staging buffer could not be mapped")),
+            state => Ok(state == IDLE),
         }
-        for (offset, piece) in (offset..).step_by(SLOT_BYTES).zip(data.chunks(SLOT_BYTES)) {
-            grow(
-                gpu,
-                &mut self.uploads,
-                self.next_upload + 1,
-                BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
-            )?;
-            let slot = &mut self.uploads[self.next_upload];
-            self.next_upload = (self.next_upload + 1) % SLOTS;
-            slot.wait(gpu)?;
-            let view = slot.buffer.get_mapped_range_mut(..piece.len() as u64);
-            fill(
-                view.map_err(|error| lost(error.to_string()))?.slice(..),
-                piece,
-            );
-            slot.buffer.unmap();
-            batch.encoder(gpu).copy_buffer_to_buffer(
-                &slot.buffer,
-                0,
-                to,
-                offset,
-                piece.len() as u64,
-            );
-            slot.map_after(gpu, batch, MapMode::Write, SLOT_BYTES)?;
-        }
+    }
+}
+
+impl Staging for Mappable {
+    unsafe fn write(&self, data: &[u8]) -> Result<()> {
+        let view = (self.buffer).get_mapped_range_mut(..data.len().next_multiple_of(4) as u64);
+        fill(
+            view.map_err(|error| lost(error.to_string()))?
+                .slice(..data.len()),
+            data,
+        );
+        self.buffer.unmap();
         Ok(())
     }
 
-    pub fn read(
-        &mut self,
-        gpu: &Gpu,
-        batch: &mut Batch,
-        from: &wgpu::Buffer,
-        offset: u64,
-        data: &mut [u8],
-    ) -> Result<()> {
-        let total = data.len();
-        let pieces = total.div_ceil(SLOT_BYTES);
-        grow(
-            gpu,
-            &mut self.downloads,
-            pieces.min(SLOTS),
-            BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-        )?;
-        let mut requested = 0;
-        for (index, piece) in data.chunks_mut(SLOT_BYTES).enumerate() {
-            while requested < pieces.min(index + SLOTS) {
-                let done = requested * SLOT_BYTES;
-                let bytes = SLOT_BYTES.min(total - done);
-                let slot = &mut self.downloads[requested % SLOTS];
-                batch.encoder(gpu).copy_buffer_to_buffer(
-                    from,
-                    offset + done as u64,
-                    &slot.buffer,
-                    0,
-                    bytes as u64,
-                );
-                slot.map_after(gpu, batch, MapMode::Read, bytes)?;
-                requested += 1;
-            }
-            let slot = &self.downloads[index % SLOTS];
-            if index + 1 == pieces {
-                gpu.wait_until_idle()?;
-            }
-            slot.wait(gpu)?;
-            let view = slot.buffer.get_mapped_range(..piece.len() as u64);
-            host::copy(piece, &view.map_err(|error| lost(error.to_string()))?);
-            slot.buffer.unmap();
-        }
-        Ok(())
+    unsafe fn read(&self, data: &mut [u8]) -> Result<()> {
+        self.take(data)
     }
 }
 
@@ -175,9 +122,62 @@ fn fill(mut to: wgpu::WriteOnly<'_, [u8]>, from: &[u8]) {
     let pieces: Vec<_> = (from.chunks(host::COPY_PIECE_BYTES))
         .filter_map(|from| Some((to.split_off(..from.len())?, from)))
         .collect();
-    host::on_all_cores(|| {
+    host::copying(|| {
         pieces
             .into_par_iter()
             .for_each(|(mut to, from)| to.copy_from_slice(from))
     });
+}
+
+pub(super) struct WgpuTimestamps {
+    pub set: wgpu::QuerySet,
+    resolved: wgpu::Buffer,
+    ticks: Mappable,
+}
+
+impl WgpuTimestamps {
+    pub fn new(gpu: &Arc<Gpu>, count: u32) -> Result<Self> {
+        let label = "isogpu timestamps";
+        let descriptor = wgpu::QuerySetDescriptor {
+            label: Some(label),
+            ty: wgpu::QueryType::Timestamp,
+            count,
+        };
+        let refused = || Error::internal("the driver refused a timer");
+        let bytes = 8 * u64::from(count);
+        Ok(Self {
+            set: gpu.scoped(refused, |device| device.create_query_set(&descriptor))?,
+            resolved: gpu.buffer(
+                label,
+                bytes,
+                BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
+            )?,
+            ticks: Mappable::new(gpu, Transfer::Download, bytes)?,
+        })
+    }
+
+    pub fn resolve(&self, encoder: &mut wgpu::CommandEncoder, count: u32) {
+        encoder.resolve_query_set(&self.set, 0..count, &self.resolved, 0);
+        self.ticks
+            .download(encoder, &self.resolved, 0, 8 * u64::from(count));
+    }
+}
+
+impl Fence for WgpuTimestamps {
+    fn is_signalled(&self) -> Result<bool> {
+        self.ticks.is_signalled()
+    }
+}
+
+impl Timestamps for WgpuTimestamps {
+    fn read(&self, count: u32) -> Result<Vec<Duration>> {
+        let mut ticks = vec![0u64; count as usize];
+        self.ticks.take(bytemuck::cast_slice_mut(&mut ticks))?;
+        // A clock may count from 1970, which is more than an `f64` holds to the nanosecond.
+        let period = f64::from(self.ticks.gpu.queue.get_timestamp_period());
+        let period = (period * 2f64.powi(32)) as u128;
+        let time =
+            |ticks| Duration::from_nanos((u128::from(ticks).saturating_mul(period) >> 32) as u64);
+        Ok(ticks.into_iter().map(time).collect())
+    }
 }

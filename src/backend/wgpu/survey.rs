@@ -28,7 +28,7 @@ const FEATURES: [(Feature, Features); 9] = [
 ];
 
 /// All that `adapter` has of what a compute kernel can use.
-pub(super) fn wanted_features(adapter: &wgpu::Adapter) -> Features {
+pub(crate) fn wanted_features(adapter: &wgpu::Adapter) -> Features {
     let extras = Features::SUBGROUP_BARRIER
         | Features::SHADER_INT64_ATOMIC_MIN_MAX
         | Features::MEMORY_DECORATION_COHERENT
@@ -75,7 +75,14 @@ pub(super) fn adapters(backend: Backend) -> Result<&'static [wgpu::Adapter]> {
 pub(in crate::backend) fn list(backend: Backend) -> Result<Vec<DeviceInfo>> {
     let numbered = (0..).zip(adapters(backend)?);
     Ok(numbered
-        .map(|(index, adapter)| info(DeviceId::new(backend, index), adapter))
+        .map(|(index, it)| {
+            info(
+                DeviceId::new(backend, index),
+                it,
+                it.features(),
+                &it.limits(),
+            )
+        })
         .collect())
 }
 
@@ -87,10 +94,20 @@ fn kind(about: &wgpu::AdapterInfo) -> DeviceKind {
     }
 }
 
-fn info(id: DeviceId, adapter: &wgpu::Adapter) -> DeviceInfo {
-    let (about, limits) = (adapter.get_info(), adapter.limits());
+/// A device on `adapter` that has the features `enabled`.
+pub(super) fn info(
+    id: DeviceId,
+    adapter: &wgpu::Adapter,
+    mut enabled: Features,
+    limits: &wgpu::Limits,
+) -> DeviceInfo {
+    let about = adapter.get_info();
+    if (adapter.features() - enabled).contains(Features::SUBGROUP_BARRIER) {
+        // Kernels with subgroup operations may have their barrier too.
+        enabled.remove(Features::SUBGROUP);
+    }
     let mut features: BTreeSet<Feature> = (FEATURES.iter())
-        .filter(|&&(_, flag)| adapter.features().contains(flag))
+        .filter(|&&(_, flag)| enabled.contains(flag))
         .map(|&(feature, _)| feature)
         .collect();
     if id.backend() == Backend::Vulkan && about.vendor == NVIDIA {

@@ -4,6 +4,7 @@ mod fft;
 mod kernels;
 mod measure;
 mod memory;
+mod overlap;
 mod propagate;
 mod sort;
 
@@ -63,6 +64,7 @@ fn all_rows() -> Vec<Row> {
     let mut rows = Vec::new();
     rows.extend(fft::rows());
     rows.extend(memory::rows());
+    rows.extend(overlap::rows());
     rows.extend(sort::rows());
     rows.extend(kernels::rows());
     rows.extend(propagate::rows());

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::args::DeviceArgs;
+use super::args::{DeviceArgs, ProfileArgs};
 use super::{Console, Status};
 use crate::io::{self, Shape};
 use crate::propagate::{Method, Outcome, Propagation};
@@ -43,6 +43,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     device: DeviceArgs,
+
+    #[command(flatten)]
+    profile: ProfileArgs,
 }
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
@@ -63,7 +66,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
 
     let (started, mut run) = (Instant::now(), job.start());
     let bar = console.progress(job.steps());
-    let (outcome, gpu) = args.device.run(console, |gpu| {
+    let (outcome, gpu) = args.profile.run(&args.device.builder()?, console, |gpu| {
         let from = run.checkpoint();
         if from.step > 0 {
             console.notice(format_args!(

@@ -63,7 +63,7 @@ impl Executable {
             ..problem.clone()
         };
         gpu.cached((key, task, is_in_place), || {
-            let machine = Machine::new(gpu.info(), problem.precision);
+            let machine = Machine::new(gpu.info(), gpu.capabilities(), problem.precision);
             Self::build(
                 gpu,
                 &machine,
@@ -277,7 +277,7 @@ mod tests {
         let gpu = cpu.portable_ops(true).checked_ops(true).open().unwrap();
         let apart = Machine {
             workgroup_points: 128,
-            ..Machine::new(gpu.info(), Precision::Single)
+            ..Machine::new(gpu.info(), gpu.capabilities(), Precision::Single)
         };
         let together = Machine {
             relay_points: Some(4096),

@@ -361,7 +361,7 @@ impl Plan {
         if gpu.runs_on_host() {
             return Ok(FftDescription::on_host(problem, task));
         }
-        let machine = Machine::new(gpu.info(), problem.precision);
+        let machine = Machine::new(gpu.info(), gpu.capabilities(), problem.precision);
         let schedule = plan::plan(
             &machine,
             problem,
@@ -396,7 +396,7 @@ impl Plan {
             return host::run(gpu, problem, task, &buffers);
         }
         let executable = Executable::get(gpu, problem, task, buffers.input.is_none())?;
-        executable.run(gpu, &buffers, task.is_inverse(), problem.scale(task))
+        gpu.operation(|| executable.run(gpu, &buffers, task.is_inverse(), problem.scale(task)))
     }
 }
 

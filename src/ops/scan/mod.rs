@@ -157,7 +157,8 @@ impl Device {
     #[track_caller]
     pub fn scan<T: Number>(&self, numbers: &mut Buffer<T>, reduction: Reduction) -> Result<()> {
         let _blame = blame_caller();
-        Tree::above(self, Operator::new::<T>(self, reduction)?, numbers.region())?.scan(true)
+        let tree = Tree::above(self, Operator::new::<T>(self, reduction)?, numbers.region())?;
+        self.operation(|| tree.scan(true))
     }
 
     /// Replaces each number with the reduction of all before it.
@@ -168,7 +169,8 @@ impl Device {
         reduction: Reduction,
     ) -> Result<()> {
         let _blame = blame_caller();
-        Tree::above(self, Operator::new::<T>(self, reduction)?, numbers.region())?.scan(false)
+        let tree = Tree::above(self, Operator::new::<T>(self, reduction)?, numbers.region())?;
+        self.operation(|| tree.scan(false))
     }
 
     /// The reduction of all `numbers`. It waits for queued work.
@@ -182,7 +184,7 @@ impl Device {
         if numbers.is_empty() {
             self.sync()?;
         } else {
-            tree.reduce(&tree.levels)?;
+            self.operation(|| tree.reduce(&tree.levels))?;
             tree.root().read(result)?;
         }
         Ok(bytemuck::pod_read_unaligned(result))

@@ -139,7 +139,7 @@ impl Radix {
                 Bytes(bytes_of(&pass)),
             ];
             // SAFETY: these are `sort_sweep`'s parameters. It writes where the counts say, and they are
-            // of these keys, which the sort has borrowed exclusively.
+            // of these keys, since nothing comes between the launches of one operation.
             unsafe { self.sweep.launch(batch.rows * batch.row_tiles, &arguments) }
         })
     }

@@ -128,11 +128,13 @@ pub(super) fn sort(gpu: &Device, format: Format, row_len: u64, data: &Arrays) ->
         merge.write(&runs, left as u32, &merged[1])?;
         (runs.iter().zip(&merged)).try_for_each(|(run, merged)| run.copy_from(merged))
     };
-    plan.steps.iter().try_for_each(|&step| match step {
-        Step::Sort { first, batch } => sort_batch(first, batch),
-        Step::Merge { first, lens } => {
-            (merge.iter()).try_for_each(|merge| merge_pair(merge, first, lens))
-        }
+    gpu.operation(|| {
+        plan.steps.iter().try_for_each(|&step| match step {
+            Step::Sort { first, batch } => sort_batch(first, batch),
+            Step::Merge { first, lens } => {
+                (merge.iter()).try_for_each(|merge| merge_pair(merge, first, lens))
+            }
+        })
     })
 }
 

@@ -1,11 +1,12 @@
 //! A stand-in for NVIDIA's driver that exports only symbols that CUDA 10.2 has, and describes a Jetson
 //! Nano. Device memory is the host's, and a launch does nothing. `MOCK_CUDA` picks a misbehaviour.
 //!
-//! The tests build this with rustc as `libcuda.so`.
+//! The tests build this with rustc as `libcuda.so.1`.
 
 #![allow(non_snake_case)]
 
 use std::alloc::{Layout, alloc_zeroed};
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
@@ -16,12 +17,18 @@ const UNKNOWN_CODE: u32 = 31_337;
 static STICKY: AtomicU32 = AtomicU32::new(0);
 static LAUNCHES: AtomicU32 = AtomicU32::new(0);
 
+thread_local! {
+    /// How many contexts this thread has pushed.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
 fn mode(name: &str) -> bool {
     std::env::var("MOCK_CUDA").is_ok_and(|mode| mode == name)
 }
 
 fn sticky() -> u32 {
-    STICKY.load(SeqCst)
+    const INVALID_CONTEXT: u32 = 201;
+    if DEPTH.get() == 0 { INVALID_CONTEXT } else { STICKY.load(SeqCst) }
 }
 
 fn put<T>(to: *mut T, value: T) -> u32 {
@@ -82,17 +89,22 @@ export! {
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize) { put(free, 100 << 20) + put(total, MEMORY_BYTES) }
     cuDevicePrimaryCtxRetain(context: *mut usize) { put(context, 1) }
     cuDevicePrimaryCtxRelease() { 0 }
-    cuCtxSetCurrent() { 0 }
+    cuCtxPushCurrent_v2() { DEPTH.set(DEPTH.get() + 1); 0 }
+    cuCtxPopCurrent_v2() { DEPTH.set(DEPTH.get() - 1); 0 }
+    cuCtxGetCurrent(context: *mut usize) { put(context, DEPTH.get().min(1)) }
     cuStreamCreate(stream: *mut usize) { put(stream, 1) + sticky() }
     cuStreamDestroy_v2() { sticky() }
     cuStreamSynchronize() { sticky() }
+    cuStreamQuery() { sticky() }
+    cuStreamWaitEvent() { sticky() }
     cuEventCreate(event: *mut usize) { put(event, 1) + sticky() }
     cuEventDestroy_v2() { sticky() }
     cuEventRecord() { sticky() }
-    cuEventSynchronize() { sticky() }
+    cuEventQuery() { sticky() }
     cuEventElapsedTime(milliseconds: *mut f32) { put(milliseconds, 1.0) }
     cuMemAlloc_v2(to: *mut *mut u8, bytes: usize) { allocate(to, bytes) }
     cuMemFree_v2() { sticky() }
+    cuPointerGetAttribute() { 1 }
     cuMemHostAlloc(to: *mut *mut u8, bytes: usize) { allocate(to, bytes) }
     cuMemFreeHost() { sticky() }
     cuMemcpyHtoDAsync_v2(to: *mut u8, from: *const u8, bytes: usize) { copy(to, from, bytes) }

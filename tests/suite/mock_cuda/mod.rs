@@ -6,6 +6,7 @@ use isogpu::{Device, ErrorKind, Kernel, Result, Twin};
 
 use crate::common::{self, in_child_process};
 use crate::faults::{STORE, allocation_loop};
+use crate::queue::lifetimes::log_of;
 use crate::twins;
 
 pub fn with_mock(mode: &str, body: impl FnOnce()) {
@@ -16,7 +17,7 @@ pub fn with_mock(mode: &str, body: impl FnOnce()) {
         let mut rustc = Command::new("rustc");
         rustc
             .args(["--edition=2024", "--crate-type=cdylib", "-o"])
-            .arg(folder.path().join("libcuda.so"))
+            .arg(folder.path().join("libcuda.so.1"))
             .arg(source);
         if mode == "too-old" {
             rustc.args(["--cfg", "lacks_a_symbol"]);
@@ -68,6 +69,8 @@ fn a_driver_with_only_old_symbols_works() {
             gpu.alloc::<u8>(2 << 30).unwrap_err().kind(),
             ErrorKind::OutOfMemory
         );
+
+        assert_eq!(cudarc::driver::result::ctx::get_current(), Ok(None));
 
         let error = gpu
             .kernel(&STORE.replace("size(1)", "size(1024)"), "store")
@@ -247,6 +250,7 @@ fn an_old_driver_takes_the_sorts_tuned_ptx() {
 #[test]
 fn a_driver_that_refuses_the_tuned_ptx_gets_the_translated_wgsl() {
     with_mock("rejects-tuned-ptx", || {
-        assert!(translated_for_a_sort().contains("sort/sweep"));
+        let log = log_of(|| assert!(translated_for_a_sort().contains("sort/sweep")));
+        assert!(log.contains("refused tuned PTX"), "{log}");
     });
 }

@@ -1,7 +1,8 @@
 //! What the planner needs to know of a device.
 
 use super::super::problem::Precision;
-use crate::info::{Backend, DeviceInfo, Feature};
+use crate::backend::Capabilities;
+use crate::info::{DeviceInfo, Feature};
 
 const KIB: usize = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -35,7 +36,7 @@ pub(in crate::ops::fft) struct Machine {
 }
 
 impl Machine {
-    pub fn new(info: &DeviceInfo, precision: Precision) -> Self {
+    pub fn new(info: &DeviceInfo, driver: Capabilities, precision: Precision) -> Self {
         let limits = &info.limits;
         let points = |bytes: u64| {
             usize::try_from(bytes / precision.complex_bytes() as u64).unwrap_or(usize::MAX)
@@ -47,14 +48,13 @@ impl Machine {
             (true, Precision::Double) => (25, 47),
             (false, _) => (16, 17),
         };
-        let is_ptx = matches!(info.id.backend(), Backend::Cuda | Backend::Cpu);
         let easy_radix = match precision {
-            _ if is_ptx => largest_radix,
+            _ if driver.own_lowering => largest_radix,
             Precision::Single => 16,
             Precision::Double => 12,
         };
-        // Only PTX orders memory between workgroups. Three steps can have a dozen bindings.
-        let can_relay = info.id.backend() == Backend::Cuda
+        // Three steps can have a dozen bindings.
+        let can_relay = driver.ordered_atomics
             && info.has(Feature::ForwardProgress)
             && limits.storage_buffers >= 16;
         let scratch_bytes =
@@ -72,7 +72,7 @@ impl Machine {
                 .cache_bytes
                 .filter(|&bytes| can_relay && bytes >= LEAST_RELAY_CACHE_BYTES)
                 .map(points),
-            has_cheap_storage_barrier: is_ptx,
+            has_cheap_storage_barrier: driver.cheap_storage_barrier,
             compute_units: limits.compute_units.unwrap_or(32).max(1) as usize,
             largest_radix,
             easy_radix,

@@ -24,6 +24,17 @@ fn h100() -> DeviceInfo {
     info
 }
 
+/// With the capabilities of the CUDA driver, which all of these devices are taken to have.
+fn machine_of(info: &DeviceInfo, precision: Precision) -> Machine {
+    let driver = crate::backend::Capabilities {
+        own_lowering: true,
+        cheap_storage_barrier: true,
+        ordered_atomics: true,
+        ..Default::default()
+    };
+    Machine::new(info, driver, precision)
+}
+
 fn devices() -> Vec<DeviceInfo> {
     let like = Profile::NAMES
         .iter()
@@ -37,7 +48,7 @@ fn problem(shape: &[usize], batch: usize, precision: Precision) -> Problem {
 
 /// Plans, and holds every launch to the device's limits and to the buffers.
 fn checked(info: &DeviceInfo, problem: &Problem, task: Task, is_in_place: bool) -> Schedule {
-    let (machine, limits) = (Machine::new(info, problem.precision), &info.limits);
+    let (machine, limits) = (machine_of(info, problem.precision), &info.limits);
     let schedule = plan(&machine, problem, task, is_in_place).unwrap();
     let size = problem.precision.complex_bytes();
     let (real, half) = (problem.len() * size / 2, problem.halved().len() * size);
@@ -100,7 +111,7 @@ fn every_length_to_5000_under_every_profile() {
     for info in devices() {
         for precision in [Single, Double] {
             // Several profiles look the same to the planner at these sizes.
-            let machine = Machine::new(&info, precision);
+            let machine = machine_of(&info, precision);
             let manner = (
                 precision,
                 machine.workgroup_points,

@@ -1,0 +1,91 @@
+//! An operation's commands, with what the queue has to know about each.
+
+use std::sync::Arc;
+
+use super::journal::Origin;
+use super::pool::Allocation;
+use crate::backend::{Argument, Command};
+
+/// The launch number in a ticket that cannot know its own, as in a sequence.
+pub(super) const REPLAYED: u32 = u32::MAX;
+
+/// A command's use of an allocation, which also keeps it out of the pool.
+#[derive(Clone)]
+pub(super) struct Access {
+    pub allocation: Arc<Allocation>,
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Effects {
+    pub read: Vec<Access>,
+    pub written: Vec<Access>,
+    /// `None` for all but a launch. Those replace what they write.
+    pub origin: Option<Origin>,
+    /// The argument that tells a checked kernel which launch it is.
+    pub ticket: Option<usize>,
+}
+
+/// Commands that are submitted whole: no other thread's come between them.
+///
+/// Only this module's parent makes them, from arguments that it has checked, so a driver may trust them.
+#[derive(Clone, Default)]
+pub(super) struct CommandList {
+    commands: Vec<Command>,
+    effects: Vec<Effects>,
+}
+
+impl CommandList {
+    pub fn of(command: Command, effects: Effects) -> Self {
+        let mut list = Self::default();
+        list.push(command, effects);
+        list
+    }
+
+    pub fn push(&mut self, mut command: Command, effects: Effects) {
+        stamp(&mut command, &effects, REPLAYED);
+        self.commands.push(command);
+        self.effects.push(effects);
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        self.commands.append(&mut other.commands);
+        self.effects.append(&mut other.effects);
+    }
+
+    pub fn commands(&self) -> &[Command] {
+        &self.commands
+    }
+
+    pub fn effects(&self) -> &[Effects] {
+        &self.effects
+    }
+
+    /// A list for each command.
+    pub fn split(self) -> impl Iterator<Item = Self> {
+        let each = self.commands.into_iter().zip(self.effects);
+        each.map(|(command, effects)| Self::of(command, effects))
+    }
+
+    pub fn is_checked(&self) -> bool {
+        self.effects.iter().any(|effects| effects.ticket.is_some())
+    }
+
+    /// Tells the checked launches their numbers, given that of the first launch.
+    pub fn number_from(&mut self, first: u32) {
+        let each = self.commands.iter_mut().zip(&self.effects);
+        for ((command, effects), number) in each.filter(|(it, _)| it.is_launch()).zip(first..) {
+            stamp(command, effects, number);
+        }
+    }
+}
+
+fn stamp(command: &mut Command, effects: &Effects, number: u32) {
+    if let (Command::Launch(dispatch), Some(index), Some(origin)) =
+        (command, effects.ticket, &effects.origin)
+        && let Argument::Bytes(ticket) = &mut dispatch.arguments[index]
+    {
+        ticket.clear();
+        ticket.extend_from_slice(bytemuck::bytes_of(&[origin.id, number, 0, 0]));
+    }
+}

@@ -1,0 +1,4 @@
+//! Sharing a device and its memory with an application.
+
+mod cuda;
+mod wgpu;
