@@ -77,7 +77,7 @@ pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
 pub use ops::scan::Reduction;
 pub use ops::sort::{Number, Sorter};
 pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree};
-pub use shader::{Language, Translator, Twin};
+pub use shader::{Language, Translator, Twin, read_kernel};
 pub use workload::propagate;
 
 #[cfg(doctest)]

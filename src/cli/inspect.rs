@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::console::{BOLD, DIM};
-use super::run::{BuildArgs, read_wgsl};
+use super::run::BuildArgs;
 use super::{Console, Status};
 use crate::reflect::{Binding, BindingKind, Interface, Layout, Override};
 use crate::{DType, Result};
@@ -29,7 +29,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
-    let source = read_wgsl(&args.kernel)?;
+    let source = crate::read_kernel(&args.kernel)?;
     let mut translator = args.build.translator(&args.kernel, &source)?;
     let overrides = translator.overrides()?;
     let is_set = |it: &Override| {

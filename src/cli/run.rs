@@ -9,7 +9,7 @@ use super::{Console, Status};
 use crate::error::{Error, Result};
 use crate::info::Backend;
 use crate::io::{self, Array, Shape};
-use crate::shader::{MAX_SOURCE_BYTES, Twin};
+use crate::shader::Twin;
 use crate::workload::launch::{Extent, KernelSpec, PreparedKernel};
 
 /// PTX is far wordier than the WGSL that it stands for.
@@ -113,7 +113,7 @@ impl KernelArgs {
     pub(super) fn spec(&self, path: &Path) -> Result<KernelSpec> {
         Ok(KernelSpec {
             name: path.display().to_string(),
-            source: read_wgsl(path)?,
+            source: crate::read_kernel(path)?,
             entry: self.build.entry.clone(),
             settings: self.build.settings.clone(),
             ignore_out_of_bounds: self.build.ignore_out_of_bounds,
@@ -164,10 +164,6 @@ impl KernelArgs {
         };
         Ok(self.twin_entry.iter().fold(twin, Twin::entry))
     }
-}
-
-pub(super) fn read_wgsl(path: &Path) -> Result<String> {
-    io::read_text(path, MAX_SOURCE_BYTES as u64)
 }
 
 /// A parser of `NAME=VALUE`.

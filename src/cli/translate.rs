@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::run::{BuildArgs, read_wgsl};
+use super::run::BuildArgs;
 use super::{Console, Status};
 use crate::io;
 use crate::shader::{Language, Translator};
@@ -77,7 +77,7 @@ impl Args {
 }
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
-    let source = read_wgsl(&args.kernel)?;
+    let source = crate::read_kernel(&args.kernel)?;
     let code = args.translator(&source)?.to(args.to)?;
     let is_binary = args.to == Language::Spirv;
 

@@ -53,17 +53,15 @@ fn caller() -> Caller {
 #[derive(Debug)]
 pub(super) struct Label {
     pub kernel: String,
-    pub file: String,
     pub sites: Vec<Site>,
     /// Each place that has launched it.
     callers: Mutex<Vec<(Caller, OriginId)>>,
 }
 
 impl Label {
-    pub fn new(kernel: &str, file: &str, sites: Vec<Site>) -> Arc<Self> {
+    pub fn new(kernel: &str, sites: Vec<Site>) -> Arc<Self> {
         Arc::new(Self {
             kernel: kernel.to_owned(),
-            file: file.to_owned(),
             sites,
             callers: Mutex::default(),
         })
@@ -71,7 +69,7 @@ impl Label {
 
     /// For code that reports no bounds.
     pub fn native(kernel: &str) -> Arc<Self> {
-        Self::new(kernel, "", Vec::new())
+        Self::new(kernel, Vec::new())
     }
 
     /// The kernel, as launched by the user's present call.

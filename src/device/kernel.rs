@@ -150,7 +150,14 @@ impl KernelBuilder<'_> {
         self
     }
 
-    /// Gives the `override` called `name` a value.
+    /// Supplies a module that the kernel may import. `path` is its file's within the package, so
+    /// `"lib/noise.wesl"` is `package::lib::noise`. [`read_kernel`](crate::read_kernel) finds them on disk instead.
+    pub fn module(mut self, path: &str, source: &str) -> Self {
+        crate::shader::add_module(&mut self.source.text, path, source);
+        self
+    }
+
+    /// Gives the `override` called `name` a value, or turns a condition of `@if` on or off.
     pub fn set(mut self, name: impl Into<String>, value: impl Into<f64>) -> Self {
         let name = name.into();
         self.options
@@ -270,7 +277,7 @@ impl Inner {
         let loaded = load(&self.shared, Code::Program(&program), &self.name);
         let loaded = loaded.map_err(|error| self.about(error))?;
         self.check_registers(loaded.registers)?;
-        let label = Label::new(&self.name, &program.source.name, program.sites);
+        let label = Label::new(&self.name, program.sites);
         Ok(cell.get_or_init(|| Compiled {
             kernel: loaded.kernel,
             roles: program.slots.iter().map(|slot| slot.role).collect(),

@@ -20,11 +20,11 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
     let message = format!(
         "index {index} is out of bounds for `{variable}`, of length {length}, in kernel `{}` at {}:{line}, \
          thread ({x}, {y}, {z}), launched at {caller}",
-        label.kernel, label.file,
+        label.kernel, site.file,
     );
     Error::new(ErrorKind::OutOfBounds, message)
         .with("kernel", label.kernel.as_str())
-        .with("file", label.file.as_str())
+        .with("file", site.file.as_str())
         .with("line", line)
         .with("variable", variable.as_str())
         .with("index", serde_json::Number::from_i128(index))

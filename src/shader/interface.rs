@@ -189,6 +189,7 @@ pub(crate) enum Role {
 /// An indexing expression that the bounds pass guards.
 #[derive(Clone, Debug)]
 pub(crate) struct Site {
+    pub file: String,
     /// Counted from 1.
     pub line: u32,
     pub variable: String,

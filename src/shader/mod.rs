@@ -9,14 +9,15 @@ pub(crate) mod ir;
 mod layout;
 mod limits;
 mod lower;
+mod modules;
 mod outline;
-mod overrides;
 mod parse;
 mod passes;
 pub(crate) mod ptx;
 mod reflect;
 mod translate;
 mod twin;
+mod wgsl;
 
 use std::sync::Arc;
 
@@ -28,6 +29,8 @@ pub(crate) use layout::Parts;
 pub use layout::{Layout, Member};
 pub(crate) use limits::MAX_SOURCE_BYTES;
 pub(crate) use lower::lower;
+pub use modules::read_kernel;
+pub(crate) use modules::{Files, add_module};
 pub use outline::Override;
 pub(crate) use parse::with_deep_stack;
 pub(crate) use passes::rounding::round_by_floor_and_ceil;
@@ -40,6 +43,7 @@ pub(crate) use twin::TwinLanguage;
 pub(crate) struct Source {
     /// The file's name, for messages.
     pub name: String,
+    /// With the [`modules`] that it imports.
     pub text: String,
 }
 
@@ -59,7 +63,7 @@ pub(crate) enum BoundsPolicy {
 pub(crate) struct Options {
     /// `None` takes the module's only compute entry point.
     pub entry: Option<String>,
-    /// Each override's name or id, and the bits of its value as an `f64`.
+    /// Each override's or condition's name or id, and the bits of its value as an `f64`.
     pub overrides: Vec<(String, u64)>,
     pub bounds: BoundsPolicy,
     pub strict_float: bool,
@@ -88,7 +92,7 @@ pub(crate) struct Variant {
 /// A parsed and validated kernel: one entry point, with its overrides applied.
 #[derive(Debug)]
 pub(crate) struct Shader {
-    /// The text that the module's spans index. Its lines are numbered as the author's.
+    /// The text that the module's spans index.
     pub source: Arc<Source>,
     pub options: Options,
     pub interface: Arc<Interface>,
@@ -103,9 +107,12 @@ impl Shader {
         with_deep_stack(|| parse::shader(source, options))
     }
 
-    /// The names and ids by which the overrides in `source` can be set.
-    pub fn override_names(source: Arc<Source>) -> Result<Vec<String>> {
-        with_deep_stack(|| Ok(overrides::names(&parse::module(source)?.1)))
+    /// The conditions of `source`, and the overrides that it has when `is_on` gives their values.
+    pub fn settable_names(
+        source: &Source,
+        is_on: impl Fn(&str) -> bool + Sync,
+    ) -> Result<Vec<String>> {
+        with_deep_stack(|| wgsl::settable_names(source, &is_on))
     }
 
     pub fn program(&self, variant: Variant) -> Result<Program> {

@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use naga::{Expression, Literal, Module, ShaderStage};
-
-use super::{Interface, Shader, Translator, layout, parse, with_deep_stack};
+use super::{Interface, Shader, Translator, wgsl, with_deep_stack};
 use crate::error::Result;
 use crate::io::DType;
 
 /// An `override` declaration.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Override {
-    name: String,
-    id: Option<u16>,
-    dtype: DType,
-    is_required: bool,
-    default: Option<f64>,
+    pub(super) name: String,
+    pub(super) id: Option<u16>,
+    pub(super) dtype: DType,
+    pub(super) is_required: bool,
+    pub(super) default: Option<f64>,
 }
 
 impl Override {
@@ -48,25 +46,12 @@ impl Override {
 impl Translator<'_> {
     /// The names of the `@compute` entry points, in the order of their declaration.
     pub fn entry_points(&self) -> Result<Vec<String>> {
-        let entries = self.module()?.entry_points.into_iter();
-        let computing = entries.filter(|entry| entry.stage == ShaderStage::Compute);
-        Ok(computing.map(|entry| entry.name).collect())
+        Ok(self.outline()?.entry_points)
     }
 
     /// The overrides that the text declares, whichever entry points use them.
     pub fn overrides(&self) -> Result<Vec<Override>> {
-        let module = self.module()?;
-        let overrides = module.overrides.iter().filter_map(|(_, declared)| {
-            Some(Override {
-                // naga makes nameless ones, for the expressions that size arrays and workgroups.
-                name: declared.name.clone()?,
-                id: declared.id,
-                dtype: layout::dtype_of(module.types[declared.ty].inner.scalar()?),
-                is_required: declared.init.is_none(),
-                default: declared.init.and_then(|init| number(&module, init)),
-            })
-        });
-        Ok(overrides.collect())
+        Ok(self.outline()?.overrides)
     }
 
     /// What the entry point expects, with the overrides that have been set.
@@ -75,27 +60,7 @@ impl Translator<'_> {
         Ok(Arc::unwrap_or_clone(shader.interface))
     }
 
-    fn module(&self) -> Result<Module> {
-        with_deep_stack(|| Ok(parse::module(self.source())?.1))
+    fn outline(&self) -> Result<wgsl::Outline> {
+        with_deep_stack(|| wgsl::outline(&self.source(), &self.options))
     }
-}
-
-fn number(module: &Module, expression: naga::Handle<Expression>) -> Option<f64> {
-    Some(match module.global_expressions[expression] {
-        Expression::Constant(it) => return number(module, module.constants[it].init),
-        Expression::ZeroValue(_) => 0.0,
-        Expression::Literal(literal) => match literal {
-            Literal::Bool(it) => it.into(),
-            Literal::U16(it) => it.into(),
-            Literal::I16(it) => it.into(),
-            Literal::U32(it) => it.into(),
-            Literal::I32(it) => it.into(),
-            Literal::U64(it) => it as f64,
-            Literal::I64(it) | Literal::AbstractInt(it) => it as f64,
-            Literal::F16(it) => it.into(),
-            Literal::F32(it) => it.into(),
-            Literal::F64(it) | Literal::AbstractFloat(it) => it,
-        },
-        _ => return None,
-    })
 }

@@ -1,5 +1,6 @@
 //! A kernel in each backend's own language, with no device present.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -77,7 +78,7 @@ impl FromStr for Language {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Translator<'a> {
-    text: &'a str,
+    text: Cow<'a, str>,
     name: String,
     pub(crate) options: Options,
     compute_capability: u32,
@@ -87,7 +88,7 @@ impl<'a> Translator<'a> {
     /// Starts on the WGSL text `source`.
     pub fn new(source: &'a str) -> Self {
         Self {
-            text: source,
+            text: source.into(),
             name: "kernel.wgsl".to_owned(),
             options: Options::default(),
             compute_capability: DEFAULT_COMPUTE_CAPABILITY,
@@ -106,7 +107,13 @@ impl<'a> Translator<'a> {
         self
     }
 
-    /// Sets an override, by name or by id.
+    /// Supplies a module that the kernel may import; see [`KernelBuilder::module`](crate::KernelBuilder::module).
+    pub fn module(mut self, path: &str, source: &str) -> Self {
+        super::add_module(self.text.to_mut(), path, source);
+        self
+    }
+
+    /// Sets an override, by name or by id, or a condition of `@if`.
     pub fn set(mut self, name: impl Into<String>, value: impl Into<f64>) -> Self {
         let setting = (name.into(), value.into().to_bits());
         self.options.overrides.push(setting);
@@ -146,7 +153,7 @@ impl<'a> Translator<'a> {
     pub(super) fn source(&self) -> Arc<Source> {
         Arc::new(Source {
             name: self.name.clone(),
-            text: self.text.to_owned(),
+            text: self.text.to_string(),
         })
     }
 }

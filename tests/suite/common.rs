@@ -71,7 +71,8 @@ pub fn each_device_id(mut body: impl FnMut(DeviceId)) {
     }
 }
 
-/// Runs `body` on a fresh handle to each device.
+/// Runs `body` on a fresh handle to each device. Each kernel that it builds for the CPU, which has every
+/// feature, must also be valid as SPIR-V.
 pub fn each_device(body: impl FnMut(&Device)) {
     each_device_with(|builder| builder, body);
 }
@@ -86,7 +87,10 @@ pub fn each_device_with(
         let gpu = builder.open().unwrap();
         // Some tests hand all that `body` has built to another compiler.
         gpu.keep_kernels();
-        body(&gpu)
+        body(&gpu);
+        if id.backend() == Backend::Cpu {
+            crate::portability::validate_spirv(&gpu.built_kernels());
+        }
     });
 }
 

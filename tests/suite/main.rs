@@ -14,6 +14,7 @@ mod fft;
 mod inspect_command;
 mod interop;
 mod kernel_source;
+mod language;
 mod launches;
 mod layouts;
 mod lowering;

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
+use std::sync::OnceLock;
 
 use isogpu::propagate::{Field, Method, Propagation};
 use isogpu::{Backend, Complex, Device, Kernel, Language, Profile, Reduction, Result};
@@ -90,6 +91,24 @@ pub fn complaint(language: Language, code: &[u8]) -> Option<String> {
         .unwrap();
     let text = [output.stdout, output.stderr].concat();
     (!output.status.success()).then(|| String::from_utf8_lossy(&text).into_owned())
+}
+
+/// Fails unless spirv-val accepts each of `kernels` that can be written as SPIR-V.
+pub fn validate_spirv(kernels: &[Kernel]) {
+    static IS_INSTALLED: OnceLock<bool> = OnceLock::new();
+    if !IS_INSTALLED.get_or_init(|| has_checker(Language::Spirv)) {
+        return;
+    }
+    let complaints = kernels.par_iter().filter_map(|kernel| {
+        let complaint = match kernel.translate(Language::Spirv, 0) {
+            Ok(code) => complaint(Language::Spirv, &code)?,
+            Err(error) if error.message().contains("strict float") => return None,
+            Err(error) => error.to_string(),
+        };
+        Some(format!("{}\n{complaint}\n", kernel.wgsl()))
+    });
+    let complaints: String = complaints.collect();
+    assert!(complaints.is_empty(), "{complaints}");
 }
 
 /// Recording builds an operation's kernels, and runs none.

@@ -1,6 +1,6 @@
 //! The built-ins that work on bits: counts, fields, packing, and the parts of a float.
 //!
-//! `width` is the number of bits in WGSL's type, which is fewer than the register's for 16-bit types.
+//! Counts and fields are of 32-bit integers: the front end puts the other widths in terms of those.
 
 use naga::Scalar;
 
@@ -44,83 +44,51 @@ pub(super) fn split(word: Number, bits: i64, ty: Type) -> Vec<Number> {
     (0..32 / bits).map(field).collect()
 }
 
-/// The value's own bits, without the copies of its sign that widening added.
-fn own_bits(value: Number, width: i64) -> Number {
-    value.bits() & low_mask(width)
+pub(super) fn count_ones(value: Number) -> Number {
+    value.bits().unary(Unary::CountOnes).convert(value.ty)
 }
 
-/// A `U64`'s low and high word.
-fn halves(value: Number) -> (Number, Number) {
-    (value.convert(Type::U32), (value >> 32).convert(Type::U32))
+pub(super) fn leading_zeros(value: Number) -> Number {
+    value.bits().unary(Unary::LeadingZeros).convert(value.ty)
 }
 
-pub(super) fn count_ones(value: Number, width: i64) -> Number {
-    let bits = own_bits(value, width);
-    let count = match width {
-        64 => halves(bits).0.unary(Unary::CountOnes) + halves(bits).1.unary(Unary::CountOnes),
-        _ => bits.unary(Unary::CountOnes),
-    };
-    count.convert(value.ty)
+pub(super) fn reverse(value: Number) -> Number {
+    value.bits().unary(Unary::ReverseBits).read_as(value.ty)
 }
 
-pub(super) fn leading_zeros(value: Number, width: i64) -> Number {
-    let bits = own_bits(value, width);
-    let count = match width {
-        64 => {
-            let (low, high) = halves(bits);
-            let in_high = high.unary(Unary::LeadingZeros);
-            (high.equals(0)).select(low.unary(Unary::LeadingZeros) + 32, in_high)
-        }
-        _ => bits.unary(Unary::LeadingZeros) - (32 - width),
-    };
-    count.convert(value.ty)
+pub(super) fn trailing_zeros(value: Number) -> Number {
+    leading_zeros(reverse(value))
 }
 
-pub(super) fn reverse(value: Number, width: i64) -> Number {
-    let reversed = match width {
-        64 => {
-            let (low, high) = halves(value.bits());
-            let swapped = [high, low].map(|it| it.unary(Unary::ReverseBits));
-            join(&swapped, 32, Type::U64)
-        }
-        _ => value.bits().unary(Unary::ReverseBits) >> (32 - width),
-    };
-    reversed.read_as(value.ty)
-}
-
-pub(super) fn trailing_zeros(value: Number, width: i64) -> Number {
-    leading_zeros(reverse(value, width), width)
-}
-
-pub(super) fn first_trailing(value: Number, width: i64) -> Number {
-    (value.differs(0)).select(trailing_zeros(value, width), -1)
+pub(super) fn first_trailing(value: Number) -> Number {
+    (value.differs(0)).select(trailing_zeros(value), -1)
 }
 
 /// Of a negative number, the first bit that is clear.
-pub(super) fn first_leading(value: Number, width: i64) -> Number {
+pub(super) fn first_leading(value: Number) -> Number {
     let magnitude = match value.ty.is_signed_integer() {
-        true => value ^ (value >> (width - 1)),
+        true => value ^ (value >> 31),
         false => value,
     };
-    value.like(width - 1) - leading_zeros(magnitude, width)
+    value.like(31) - leading_zeros(magnitude)
 }
 
-/// A field's offset and count, cut to fit in `width`.
-fn fit<'a>(offset: Number<'a>, count: Number<'a>, width: i64) -> (Number<'a>, Number<'a>) {
-    let offset = offset.min(width);
-    (offset, count.min(offset.like(width) - offset))
+/// A field's offset and count, cut to fit in a word.
+fn fit<'a>(offset: Number<'a>, count: Number<'a>) -> (Number<'a>, Number<'a>) {
+    let offset = offset.min(32);
+    (offset, count.min(offset.like(32) - offset))
 }
 
-pub(super) fn extract<'a>([value, offset, count]: [Number<'a>; 3], width: i64) -> Number<'a> {
-    let ((offset, count), all) = (fit(offset, count, width), i64::from(value.ty.bits()));
-    let spare = count.like(all) - count;
-    let field = (value << ((spare - offset) & (all - 1))) >> (spare & (all - 1));
+pub(super) fn extract<'a>([value, offset, count]: [Number<'a>; 3]) -> Number<'a> {
+    let (offset, count) = fit(offset, count);
+    let spare = count.like(32) - count;
+    let field = (value << ((spare - offset) & 31)) >> (spare & 31);
     count.differs(0).select(field, 0)
 }
 
-pub(super) fn insert<'a>([value, new, offset, count]: [Number<'a>; 4], width: i64) -> Number<'a> {
-    let ((offset, count), all) = (fit(offset, count, width), i64::from(value.ty.bits()));
-    let (offset, spare) = (offset & (all - 1), (count.like(all) - count) & (all - 1));
+pub(super) fn insert<'a>([value, new, offset, count]: [Number<'a>; 4]) -> Number<'a> {
+    let (offset, count) = fit(offset, count);
+    let (offset, spare) = (offset & 31, (count.like(32) - count) & 31);
     let mask = ((value.bits().like(-1) >> spare) << offset).read_as(value.ty);
     (count.differs(0)).select((value & !mask) | ((new << offset) & mask), value)
 }

@@ -109,13 +109,7 @@ fn arithmetic<'a>(function: MathFunction, call: &Call<'a>) -> Option<Numbers<'a>
         Fract => call.map(|x| x - x.unary(Unary::Floor)),
         Modf => [call.map(|x| x - x.unary(Unary::Trunc)), unary(Unary::Trunc)].concat(),
         Frexp => {
-            // naga makes the exponent as wide as the float.
-            let ty = if call.scalar.width == 8 {
-                Type::I64
-            } else {
-                Type::I32
-            };
-            let exponents = call.map(|x| bits::frexp(x).1.convert(ty));
+            let exponents = call.map(|x| bits::frexp(x).1.convert(Type::I32));
             [call.map(|x| bits::frexp(x).0), exponents].concat()
         }
         Ldexp => call.each(|[x, exponent]| bits::ldexp(x, exponent)),
@@ -195,7 +189,6 @@ fn determinant<'a>(columns: &[Numbers<'a>]) -> Number<'a> {
 
 fn bitwise<'a>(function: MathFunction, call: &Call<'a>) -> Option<Numbers<'a>> {
     use MathFunction::*;
-    let width = 8 * i64::from(call.scalar.width);
     let function = match function {
         CountTrailingZeros => bits::trailing_zeros,
         CountLeadingZeros => bits::leading_zeros,
@@ -203,11 +196,11 @@ fn bitwise<'a>(function: MathFunction, call: &Call<'a>) -> Option<Numbers<'a>> {
         ReverseBits => bits::reverse,
         FirstTrailingBit => bits::first_trailing,
         FirstLeadingBit => bits::first_leading,
-        ExtractBits => return Some(call.each(|arguments| bits::extract(arguments, width))),
-        InsertBits => return Some(call.each(|arguments| bits::insert(arguments, width))),
+        ExtractBits => return Some(call.each(bits::extract)),
+        InsertBits => return Some(call.each(bits::insert)),
         _ => return None,
     };
-    Some(call.map(|x| function(x, width)))
+    Some(call.map(function))
 }
 
 fn packing<'a>(function: MathFunction, call: &Call<'a>) -> Option<Numbers<'a>> {

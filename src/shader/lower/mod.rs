@@ -173,7 +173,7 @@ impl<'a> Lowerer<'a> {
     /// Counts `scalars` against the limits, before they take any memory.
     fn spend(&mut self, scalars: u32) -> Result<()> {
         self.work += u64::from(scalars);
-        limits::check_lowered(&self.program.source, self.code.size() as u64, self.work)
+        limits::check_lowered(self.program, self.code.size() as u64, self.work)
     }
 
     fn leaves(&mut self, ty: &TypeInner) -> Result<Vec<types::Leaf>> {

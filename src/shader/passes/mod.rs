@@ -10,6 +10,7 @@ mod operands;
 mod ranges;
 mod rewrite;
 pub(super) mod rounding;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -22,13 +23,15 @@ use naga::{
 };
 
 use super::{
-    BoundsPolicy, Program, Role, Shader, Site, Slot, SlotKind, Variant, parse, reflect, report,
+    BoundsPolicy, Files, Program, Role, Shader, Site, Slot, SlotKind, Variant, parse, reflect,
+    report,
 };
 use crate::error::{Error, Result};
 use rewrite::Rewriter;
 
 pub(super) fn program(shader: &Shader, variant: Variant) -> Result<Program> {
     let mut output = Output::new(shader, variant);
+    output.split_long_tables()?;
     output.rewrite_functions();
     let Output {
         mut module,
@@ -65,6 +68,7 @@ struct Output<'a> {
     slots: Vec<Slot>,
     sites: Vec<Site>,
     line_starts: Vec<usize>,
+    files: Files,
     /// For each function, the pointer parameters to which some caller passes an unproven element.
     doubtful_parameters: Vec<Vec<u32>>,
     /// See [`Output::first_fault`].
@@ -81,6 +85,7 @@ impl<'a> Output<'a> {
             slots: shader.slots.clone(),
             sites: Vec::new(),
             line_starts: [0].into_iter().chain(breaks.map(|at| at.0 + 1)).collect(),
+            files: shader.source.files(),
             doubtful_parameters: vec![Vec::new(); shader.module.functions.len()],
             first_fault: None,
         };
@@ -158,8 +163,11 @@ impl<'a> Output<'a> {
     /// Registers a guarded access, and returns its index.
     fn add_site(&mut self, span: Span, variable: String, index: Scalar) -> u32 {
         let start = span.to_range().map_or(0, |range| range.start);
+        let line = self.line_starts.partition_point(|&line| line <= start);
+        let (file, line) = self.files.locate(line as u32);
         self.sites.push(Site {
-            line: self.line_starts.partition_point(|&line| line <= start) as u32,
+            file: file.to_owned(),
+            line,
             variable,
             signed: index.kind == naga::ScalarKind::Sint,
             wide: index.width == 8,

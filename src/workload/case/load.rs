@@ -71,7 +71,7 @@ impl Files<'_> {
             if kernel.source.is_some() {
                 return Err(invalid_file("give `file` or `source`, not both"));
             }
-            kernel.source = Some(self.text(file)?);
+            kernel.source = Some(crate::read_kernel(self.path(file)?)?);
             *file = file.rsplit(['/', '\\']).next().unwrap_or(file).to_owned();
         }
         if let Some(twin) = &mut kernel.twin

@@ -85,8 +85,13 @@ impl PreparedKernel {
             name: spec.name.clone(),
             text: spec.source.clone(),
         });
-        let override_names = Shader::override_names(source.clone())?;
-        let is_override = |(name, _): &(String, String)| override_names.contains(name);
+        let is_on = |name: &str| {
+            (spec.settings.iter())
+                .any(|it| it.0 == name && parse_override(name, &it.1).is_ok_and(|it| it != 0.0))
+        };
+        let names = Shader::settable_names(&source, is_on)?;
+        let is_override =
+            |(name, _): &(String, String)| names.contains(name) || name.parse::<u16>().is_ok();
         let (overrides, settings): (Vec<_>, _) =
             spec.settings.iter().cloned().partition(is_override);
         let overrides = (overrides.into_iter())

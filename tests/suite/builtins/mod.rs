@@ -63,6 +63,24 @@ fn statements_functions_and_pointers() {
 }
 
 #[test]
+fn constants_and_overrides_give_the_same_answers() {
+    for text in [
+        include_str!("tables/integers.txt"),
+        include_str!("tables/bits.txt"),
+        include_str!("tables/floats.txt"),
+        include_str!("tables/f16.txt"),
+        include_str!("tables/f64.txt"),
+        include_str!("tables/int64.txt"),
+        include_str!("tables/int16.txt"),
+    ] {
+        for source in [table::Operands::Constants, table::Operands::Overrides] {
+            let refused = table::check_before_run_time(text, source);
+            assert!(refused < 0.35, "{refused} of the rows were refused");
+        }
+    }
+}
+
+#[test]
 #[should_panic(expected = "1u + 1u gives")]
 fn a_wrong_row_fails() {
     check_everywhere("1u + 1u => 3u", &[]);

@@ -8,7 +8,7 @@
 use std::fmt::Write;
 
 use half::f16;
-use isogpu::{Device, DeviceKind, Feature};
+use isogpu::{Device, DeviceKind, Feature, Result};
 
 use super::deviations;
 use crate::common::skip;
@@ -150,17 +150,30 @@ struct Table<'a> {
     answers: usize,
     declarations: String,
     statements: String,
+    source: Operands,
+}
+
+/// Where a row's operands come from.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Operands {
+    #[default]
+    Buffer,
+    Constants,
+    Overrides,
 }
 
 impl<'a> Table<'a> {
     /// The rows of `text`, a few to a table.
-    fn parse(text: &'a str) -> Vec<Self> {
+    fn parse(text: &'a str, source: Operands, rows_in_each: usize) -> Vec<Self> {
         let lines = text
             .lines()
             .filter(|line| !line.is_empty() && !line.starts_with('#'));
         let (declarations, rows): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with('|'));
-        let tables = rows.chunks(ROWS_IN_A_KERNEL).map(|rows| {
-            let mut table = Self::default();
+        let tables = rows.chunks(rows_in_each).map(|rows| {
+            let mut table = Self {
+                source,
+                ..Self::default()
+            };
             for line in &declarations {
                 writeln!(table.declarations, "{}", &line[1..]).unwrap();
             }
@@ -204,7 +217,12 @@ impl<'a> Table<'a> {
             let Some(literal) = Literal::parse(word) else {
                 return piece.to_owned();
             };
-            let pair = format!("operands[first + {}]", self.operands.len());
+            let (low, high) = (literal.bits() as u32, literal.bits() >> 32);
+            let pair = match self.source {
+                Operands::Buffer => format!("operands[first + {}]", self.operands.len()),
+                Operands::Constants => format!("vec2u({low}, {high})"),
+                Operands::Overrides => format!("vec2u({low} + ZERO, {high})"),
+            };
             self.operands.push(literal.bits());
             literal.read(&pair) + &piece[word.len()..]
         });
@@ -213,10 +231,11 @@ impl<'a> Table<'a> {
 
     /// Each thread's answers. `shared` makes all threads read the same operands, for which a compiler
     /// has other instructions, and which a software driver compiles far sooner.
-    fn run(&self, gpu: &Device, strict: bool, shared: bool) -> Vec<u64> {
+    fn run(&self, gpu: &Device, strict: bool, shared: bool) -> Result<Vec<u64>> {
         let source = format!(
             "{}
             const ANSWERS = {};
+            override ZERO = 0u;
             @group(0) @binding(0) var<storage, read> operands: array<vec2u>;
             @group(0) @binding(1) var<storage, read_write> answers: array<vec2u>;
             @compute @workgroup_size({THREADS}) fn main(@builtin(local_invocation_index) id: u32) {{
@@ -230,37 +249,22 @@ impl<'a> Table<'a> {
             self.statements,
         );
         let builder = gpu.kernel_builder(&source).ignore_out_of_bounds();
-        let kernel = builder.strict_float(strict).build().unwrap();
+        let kernel = builder.strict_float(strict).build()?;
         let operands = self.operands.repeat(THREADS);
         let operands = gpu.upload::<u32>(bytemuck::cast_slice(&operands)).unwrap();
         let mut answers = gpu.alloc::<u32>(2 * THREADS * self.answers).unwrap();
         let call = kernel.call().bind("operands", &operands);
         let call = call.bind_mut("answers", &mut answers);
         call.workgroups(1).launch().unwrap();
-        bytemuck::pod_collect_to_vec(&answers.download().unwrap())
+        Ok(bytemuck::pod_collect_to_vec(&answers.download().unwrap()))
     }
-}
 
-/// Checks every row on `gpu`, and fails with all that are wrong. With `StrictFloat` among `features`,
-/// the kernel is strict.
-pub fn check(gpu: &Device, text: &str, features: &[Feature]) {
-    if let Some(feature) = features.iter().find(|&&feature| !gpu.info().has(feature)) {
-        return skip(format_args!("{} lacks {feature}", gpu.info().id));
-    }
-    let (tables, strict) = (Table::parse(text), features.contains(&Feature::StrictFloat));
-    let ways: &[_] = match gpu.info().kind {
-        DeviceKind::Software => &[true],
-        _ => &[true, false],
-    };
-    let mut wrong = Vec::new();
-    for (table, &shared) in ways
-        .iter()
-        .flat_map(|way| tables.iter().map(move |table| (table, way)))
-    {
-        let answers = table.run(gpu, strict, shared);
+    /// What is wrong with each row's `answers`.
+    fn mistakes(&self, answers: &[u64], strict: bool) -> Vec<String> {
+        let mut wrong = Vec::new();
         let mut at = 0;
-        for row in &table.rows {
-            let each_thread = answers.chunks(table.answers).map(|answers| {
+        for row in &self.rows {
+            let each_thread = answers.chunks(self.answers).map(|answers| {
                 let parts = row.answer.iter().zip(&answers[at..]);
                 parts.map(|(part, &bits)| part.with_bits(bits)).collect()
             });
@@ -276,8 +280,56 @@ pub fn check(gpu: &Device, text: &str, features: &[Feature]) {
             }
             at += row.answer.len();
         }
+        wrong
+    }
+}
+
+/// Checks every row on `gpu`, and fails with all that are wrong. With `StrictFloat` among `features`,
+/// the kernel is strict.
+pub fn check(gpu: &Device, text: &str, features: &[Feature]) {
+    if let Some(feature) = features.iter().find(|&&feature| !gpu.info().has(feature)) {
+        return skip(format_args!("{} lacks {feature}", gpu.info().id));
+    }
+    let (tables, strict) = (
+        Table::parse(text, Operands::Buffer, ROWS_IN_A_KERNEL),
+        features.contains(&Feature::StrictFloat),
+    );
+    let ways: &[_] = match gpu.info().kind {
+        DeviceKind::Software => &[true],
+        _ => &[true, false],
+    };
+    let mut wrong = Vec::new();
+    for (table, &shared) in ways
+        .iter()
+        .flat_map(|way| tables.iter().map(move |table| (table, way)))
+    {
+        wrong.extend(table.mistakes(&table.run(gpu, strict, shared).unwrap(), strict));
     }
     wrong.sort();
     wrong.dedup();
     deviations::assert_only_known(gpu, &wrong);
+}
+
+/// Checks every row as a constant or an override expression. Returns the share of them that the specification
+/// makes errors, as it does a division by zero.
+pub fn check_before_run_time(text: &str, source: Operands) -> f64 {
+    const ERRORS: [&str; 6] = [
+        "does not fit",
+        "divisor is zero",
+        "cannot be shifted",
+        "must be finite",
+        "more than the value has",
+        "limit of `clamp`",
+    ];
+    let (cpu, tables) = (Device::open("cpu").unwrap(), Table::parse(text, source, 1));
+    let (mut wrong, mut refused) = (Vec::new(), 0);
+    for table in &tables {
+        match table.run(&cpu, false, true) {
+            Ok(answers) => wrong.extend(table.mistakes(&answers, false)),
+            Err(error) if ERRORS.iter().any(|it| error.message().contains(it)) => refused += 1,
+            Err(error) => wrong.push(error.to_string()),
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    f64::from(refused) / tables.len() as f64
 }

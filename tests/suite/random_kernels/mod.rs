@@ -4,6 +4,7 @@
 
 mod expressions;
 mod generator;
+mod indices;
 mod mutation;
 mod statements;
 mod types;
@@ -237,6 +238,49 @@ fn ptxas_and_spirv_val_accept_their_translations() {
             Some((finding, source))
         })
     });
+}
+
+/// Random kernels that use nothing beyond the standard.
+pub fn standard_kernels() -> impl Iterator<Item = String> {
+    (0..40).map(indices::kernel)
+}
+
+#[test]
+fn no_wild_index_escapes_its_check() {
+    let (seeds, proved) = (seeds(0..400), AtomicU64::new(0));
+    each_seed(&seeds, "cpu".parse().unwrap(), &|seed, [cpu, _]| {
+        let mut random = Random(!seed);
+        let mut input = || match random.below(8) {
+            0 => random.bits() as u32,
+            1 => random.pick(&[u32::MAX, 1 << 31, u32::MAX - 4]),
+            _ => random.below(indices::LENGTH + 3),
+        };
+        let inputs: Vec<u32> = (0..indices::THREADS + 2).map(|_| input()).collect();
+        let run = |source: &str| -> Result<_> {
+            let kernel = cpu.kernel_builder(source).ignore_out_of_bounds().build()?;
+            let table: Vec<u32> = (1..=indices::LENGTH).collect();
+            let (inputs, table) = (cpu.upload(&inputs)?, cpu.upload(&table)?);
+            let mut hashes = cpu.alloc::<u32>(indices::THREADS as usize)?;
+            let call = kernel.call().bind("inputs", &inputs).bind("table", &table);
+            call.bind_mut("hashes", &mut hashes)
+                .workgroups(1)
+                .launch()?;
+            let metal = String::from_utf8(kernel.translate(Language::Msl, 0)?).unwrap();
+            Ok((hashes.download()?, metal.matches("if (").count()))
+        };
+        let source = indices::kernel(seed);
+        match (run(&source), run(&indices::with_every_check(&source))) {
+            (Ok((found, guards)), Ok((expected, all))) if found == expected => {
+                proved.fetch_add((all - guards) as u64, Relaxed);
+                None
+            }
+            (found, expected) => Some((format!("{:?}", [found.err(), expected.err()]), source)),
+        }
+    });
+    assert!(
+        proved.into_inner() > seeds.end - seeds.start,
+        "too few checks were dropped to test the analysis"
+    );
 }
 
 /// Nothing is launched, since a damaged loop may never end.

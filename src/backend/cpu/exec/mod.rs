@@ -98,7 +98,7 @@ pub(crate) struct Executable {
     /// One for each of the code's memories.
     variables: Vec<Variable>,
     entry: String,
-    file: String,
+    files: crate::shader::Files,
     workgroup_size: [u32; 3],
     /// Of a workgroup.
     threads: usize,
@@ -206,7 +206,7 @@ impl Executable {
             variables,
             code,
             entry: program.interface.entry.clone(),
-            file: program.source.name.clone(),
+            files: program.source.files(),
             workgroup_size: kernel.workgroup_size,
             threads,
             lanes,

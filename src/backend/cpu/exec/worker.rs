@@ -165,8 +165,9 @@ impl<'a> Worker<'a> {
                 let bytes = self.machine.batch.regions[stray.region].bytes();
                 let message = format!(
                     "an access is out of bounds for `{variable}`, of {bytes} bytes, in unchecked kernel \
-                     `{}` at {}:{}, thread {thread}",
-                    kernel.entry, kernel.file, stray.line,
+                     `{}` at {}, thread {thread}",
+                    kernel.entry,
+                    kernel.files.place(stray.line),
                 );
                 let error = self.error(ErrorKind::OutOfBounds, message, stray.line, thread);
                 Err(error.with("variable", variable.as_str()))
@@ -187,15 +188,16 @@ impl<'a> Worker<'a> {
     }
 
     fn error(&self, kind: ErrorKind, message: String, line: u32, thread: Thread) -> Error {
+        let (file, line) = self.kernel.files.locate(line);
         Error::new(kind, message)
             .with("kernel", self.kernel.entry.as_str())
-            .with("file", self.kernel.file.as_str())
+            .with("file", file)
             .with("line", line)
             .with("thread", thread.0.to_vec())
     }
 
     fn describe(&self, finding: Finding) -> Error {
-        let Executable { entry, file, .. } = self.kernel;
+        let Executable { entry, files, .. } = self.kernel;
         let (one, other) = match finding {
             Finding::OutOfMemory { bytes } => {
                 return Error::out_of_memory(bytes).context("the sanitiser");
@@ -206,6 +208,7 @@ impl<'a> Worker<'a> {
         let [thread, other_thread] =
             [one, other].map(|visit| self.thread(visit.workgroup.into(), visit.lane as usize));
         let (line, other_line) = (one.line, other.line);
+        let [place, other_place] = [line, other_line].map(|line| files.place(line));
         let error = if let Finding::Race {
             region,
             offset,
@@ -223,17 +226,17 @@ impl<'a> Worker<'a> {
             };
             let message = format!(
                 "data race on byte {offset} of `{name}` in kernel `{entry}`: thread {thread} {does} it at \
-                 {file}:{line}, and thread {other_thread} {other_does} it at {file}:{other_line}, {why}"
+                 {place}, and thread {other_thread} {other_does} it at {other_place}, {why}"
             );
             let error = self.error(ErrorKind::DataRace, message, line, thread);
             error.with("variable", name).with("offset", offset)
         } else {
             let instead = match other_line {
                 0 => "ends without reaching it".to_owned(),
-                _ => format!("misses it and waits at {file}:{other_line}"),
+                _ => format!("misses it and waits at {other_place}"),
             };
             let message = format!(
-                "in kernel `{entry}`, thread {thread} waits at the barrier at {file}:{line}, but thread \
+                "in kernel `{entry}`, thread {thread} waits at the barrier at {place}, but thread \
                  {other_thread} {instead}"
             );
             self.error(ErrorKind::DivergentBarrier, message, line, thread)
@@ -241,7 +244,7 @@ impl<'a> Worker<'a> {
         let error = error.with("other_thread", other_thread.0.to_vec());
         match other_line {
             0 => error,
-            _ => error.with("other_line", other_line),
+            _ => error.with("other_line", files.locate(other_line).1),
         }
     }
 }

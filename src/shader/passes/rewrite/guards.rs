@@ -12,7 +12,7 @@ use naga::{
 use super::Rewriter;
 use crate::shader::Role;
 use crate::shader::passes::builder::{Builder, Value};
-use crate::shader::passes::fixed_length;
+use crate::shader::passes::{fixed_length, tables};
 
 /// One condition for an access to be in bounds.
 #[derive(Clone, Copy)]
@@ -33,7 +33,8 @@ impl Rewriter<'_, '_> {
     /// The new form of the access `old` into `base`. Adds its check, if it needs one.
     pub(super) fn access(&mut self, old: Value, base: Value) -> Expression {
         let first_element = self.window(base, 0);
-        if !self.unproven[old.index()] && first_element.is_none() {
+        let is_split = self.output.is_split(&self.old.expressions[base]);
+        if !self.unproven[old.index()] && first_element.is_none() && !is_split {
             return self.copy(old);
         }
         let (given, scalar) = match self.old.expressions[old] {
@@ -78,7 +79,10 @@ impl Rewriter<'_, '_> {
             index = self.code.binary(BinaryOperator::Add, index, first);
         }
         let base = self.value(base);
-        Expression::Access { base, index }
+        match is_split {
+            true => tables::element(&mut self.code, base, index),
+            false => Expression::Access { base, index },
+        }
     }
 
     /// A word of the window through which the kernel sees `array`, if it has one.

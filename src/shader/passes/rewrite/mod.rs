@@ -15,7 +15,8 @@ use super::entry::{self, Inputs};
 use super::{Output, access_chain, operands};
 use crate::shader::BoundsPolicy;
 use guards::{Check, Fault};
-use uses::{Uses, find_uses};
+use uses::Uses;
+pub(super) use uses::find_uses;
 
 pub(super) struct Rewriter<'a, 'b> {
     output: &'a mut Output<'b>,

@@ -6,14 +6,14 @@ use crate::shader::passes::builder::Value;
 use crate::shader::passes::{access_chain, operands};
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Uses {
+pub(in crate::shader::passes) struct Uses {
     /// Otherwise than as the base of an access.
     pub whole: bool,
     /// By an operation that cannot go under a guard, so that a bad index must give way to 0.
     pub unguarded: bool,
 }
 
-pub(super) fn find_uses(function: &Function) -> Vec<Uses> {
+pub(in crate::shader::passes) fn find_uses(function: &Function) -> Vec<Uses> {
     let mut uses = vec![Uses::default(); function.expressions.len()];
     let mut whole: Vec<Value> = function.named_expressions.keys().copied().collect();
     for (_, expression) in function.expressions.iter() {
