@@ -159,6 +159,20 @@ fn one_thread_of_each_subgroup_is_elected_among_those_that_ask() {
 }
 
 #[test]
+fn a_workgroup_of_two_dimensions_has_lanes() {
+    let source = format!(
+        "enable subgroups; {DATA}
+        struct Ids {{ @builtin(subgroup_invocation_id) lane: u32, @builtin(local_invocation_index) at: u32 }}
+        @compute @workgroup_size(32, 2) fn main(ids: Ids) {{
+            data[ids.at] = u32(subgroupShuffle(ids.at, ids.lane) == ids.at);
+        }}"
+    );
+    each_device_that_has(&[Feature::Subgroups], |gpu| {
+        assert_eq!(run(gpu, &source, 1, &[0; 64]), [1; 64])
+    });
+}
+
+#[test]
 fn a_pointer_argument_that_is_out_of_bounds_is_reported_where_it_was_made() {
     let source = kernel(
         "fn set_one(p: ptr<storage, u32, read_write>) { *p = 1u; }",

@@ -7,18 +7,17 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use naga::{
-    AddressSpace, Binding, BuiltIn, EntryPoint, Expression, Function, FunctionArgument,
-    FunctionResult, GlobalVariable, Handle, Scalar, ShaderStage, Span, Statement, TypeInner,
-    VectorSize,
+    AddressSpace, Binding, EntryPoint, Expression, Function, FunctionArgument, FunctionResult,
+    GlobalVariable, Handle, ShaderStage, Span, Statement, TypeInner,
 };
 
 use super::declarations::{INTERFACE_ATTRIBUTES, find};
-use super::{Builder, Code, Frame, Item, Operand, Stage, Value};
+use super::{Builder, Code, Frame, Item, Operand, Value};
 use crate::shader::limits::{MAX_CALL_DEPTH, MAX_INLINED_SIZE};
 use crate::shader::wgsl::refusal::{Checked, check_limit, refuse};
 use crate::shader::wgsl::syntax::allow_only;
-use crate::shader::wgsl::syntax::tree::{self, Declared, Field, Name};
-use crate::shader::wgsl::types::{Shape, Type};
+use crate::shader::wgsl::syntax::tree::{self, Declared, Name};
+use crate::shader::wgsl::types::Type;
 
 pub(super) struct Signature {
     declaration: usize,
@@ -27,6 +26,8 @@ pub(super) struct Signature {
     pub must_use: bool,
     /// Of the longest chain of calls that starts here.
     depth: u64,
+    /// Of a compute entry point.
+    workgroup_size: Option<[u32; 3]>,
 }
 
 /// The way from a variable to what an argument points to.
@@ -87,11 +88,15 @@ impl Builder<'_> {
                 "`@must_use` needs a function that returns a value",
             );
         }
-        let inputs = (stage == Some("compute")).then(|| self.compute_inputs(function, &signature));
-        let inputs = inputs.transpose()?;
+        if stage == Some("compute") {
+            if let Some(result) = &function.result {
+                return refuse(result.span, "a compute entry point returns no value");
+            }
+            signature.workgroup_size = Some(self.workgroup_size(declaration)?);
+        }
 
         // With no routes, this only checks a function that needs them.
-        let (mut built, depth) = self.function(&signature, None)?;
+        let (built, depth) = self.function(&signature, None)?;
         signature.depth = depth + 1;
         if self.is_needed {
             check_limit(
@@ -101,11 +106,7 @@ impl Builder<'_> {
                 MAX_CALL_DEPTH,
             )?;
         }
-        if let Some(inputs) = inputs {
-            let workgroup_size = self.workgroup_size(declaration)?;
-            for (argument, binding) in built.arguments.iter_mut().zip(inputs) {
-                argument.binding = binding;
-            }
+        if let Some(workgroup_size) = signature.workgroup_size {
             self.module
                 .entry_points
                 .extend(self.is_needed.then(|| EntryPoint {
@@ -162,81 +163,8 @@ impl Builder<'_> {
             result: result.transpose()?,
             must_use: find(&self.linked.declarations[index].1.attributes, "must_use").is_some(),
             depth: 0,
+            workgroup_size: None,
         })
-    }
-
-    fn workgroup_size(&mut self, declaration: &tree::Declaration) -> Checked<[u32; 3]> {
-        let sizes = find(&declaration.attributes, "workgroup_size").map(|it| &it.arguments);
-        let Some(sizes) = sizes.filter(|it| (1..=3).contains(&it.len())) else {
-            let message = "a compute entry point needs `@workgroup_size`, with one to three sizes";
-            return refuse(declaration.name.span, message);
-        };
-        let mut all = [1; 3];
-        for (size, expression) in all.iter_mut().zip(sizes) {
-            *size = self.count(expression, 1, Stage::Override, "a workgroup's size")?;
-        }
-        Ok(all)
-    }
-
-    /// What `@builtin` makes of a member or a parameter, if that is an input of a compute shader.
-    pub(super) fn built_in_input(&mut self, field: &Field, ty: Type) -> Checked<Option<Binding>> {
-        let word = find(&field.attributes, "builtin").and_then(|it| it.arguments.first()?.word());
-        let three = Shape::Vector(VectorSize::Tri);
-        let (built_in, shape) = match word.unwrap_or_default() {
-            "global_invocation_id" => (BuiltIn::GlobalInvocationId, three),
-            "local_invocation_id" => (BuiltIn::LocalInvocationId, three),
-            "local_invocation_index" => (BuiltIn::LocalInvocationIndex, Shape::Scalar),
-            "workgroup_id" => (BuiltIn::WorkGroupId, three),
-            "num_workgroups" => (BuiltIn::NumWorkGroups, three),
-            "num_subgroups" => (BuiltIn::NumSubgroups, Shape::Scalar),
-            "subgroup_id" => (BuiltIn::SubgroupId, Shape::Scalar),
-            "subgroup_size" => (BuiltIn::SubgroupSize, Shape::Scalar),
-            "subgroup_invocation_id" => (BuiltIn::SubgroupInvocationId, Shape::Scalar),
-            _ => return Ok(None),
-        };
-        let wanted = self.types.shaped(shape, Scalar::U32);
-        match ty == wanted {
-            true => Ok(Some(Binding::BuiltIn(built_in))),
-            false => refuse(
-                field.ty.span,
-                format!("this built-in value is a `{}`", self.types.name(wanted)),
-            ),
-        }
-    }
-
-    /// The binding of each parameter of a compute entry point. A struct's are on its members.
-    fn compute_inputs(
-        &mut self,
-        function: &tree::Function,
-        signature: &Signature,
-    ) -> Checked<Vec<Option<Binding>>> {
-        if let Some(result) = &function.result {
-            return refuse(result.span, "a compute entry point returns no value");
-        }
-        let (mut inputs, mut seen) = (Vec::new(), Vec::new());
-        for (field, &ty) in function.parameters.iter().zip(&signature.parameters) {
-            let (Name { text, span }, own) = (field.name, self.built_in_input(field, ty)?);
-            let bindings = match &self.types[ty] {
-                TypeInner::Struct { members, .. } => {
-                    members.iter().map(|it| it.binding.clone()).collect()
-                }
-                _ => vec![own.clone()],
-            };
-            for binding in bindings {
-                if binding.is_none() {
-                    let message = format!(
-                        "`{text}` must be a `@builtin` value of compute shaders, or a struct of them"
-                    );
-                    return refuse(span, message);
-                }
-                if seen.contains(&binding) {
-                    return refuse(span, format!("`{text}` repeats a built-in value"));
-                }
-                seen.push(binding);
-            }
-            inputs.push(own);
-        }
-        Ok(inputs)
     }
 
     /// Builds a function, and gives the depth of the calls that it makes too.
@@ -260,7 +188,13 @@ impl Builder<'_> {
                 Some(Some(route)) => self.follow(route, field.name),
                 is_routed => {
                     self.frame.is_draft |= is_routed.is_some();
-                    let code = self.parameter(field.name, ty);
+                    let code = match signature.workgroup_size {
+                        Some(size) => {
+                            let input = self.input(field, ty, size)?;
+                            self.code(&input, field.name.span)
+                        }
+                        None => self.parameter(field.name, ty, None),
+                    };
                     self.label(code, field.name.text);
                     code
                 }
@@ -294,13 +228,13 @@ impl Builder<'_> {
         Ok((frame.function, frame.call_depth))
     }
 
-    fn parameter(&mut self, name: Name, ty: Type) -> Code {
+    pub(super) fn parameter(&mut self, name: Name, ty: Type, binding: Option<Binding>) -> Code {
         let arguments = &mut self.frame.function.arguments;
         let position = arguments.len() as u32;
         arguments.push(FunctionArgument {
             name: Some(name.text.to_owned()),
             ty,
-            binding: None,
+            binding,
         });
         self.declare(Expression::FunctionArgument(position), name.span)
     }
@@ -312,7 +246,7 @@ impl Builder<'_> {
             let access = match *step {
                 Step::Fixed(index) => Expression::AccessIndex { base, index },
                 Step::Indexed(ty) => {
-                    let index = self.parameter(name, ty);
+                    let index = self.parameter(name, ty, None);
                     self.frame.index_types.insert(index, ty);
                     Expression::Access { base, index }
                 }

@@ -10,6 +10,7 @@ mod constructors;
 mod declarations;
 mod expressions;
 mod functions;
+mod inputs;
 mod numeric;
 mod operators;
 mod overrides;

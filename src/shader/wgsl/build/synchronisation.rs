@@ -104,13 +104,8 @@ impl Builder<'_> {
             (O::UniformLoad, [pointer]) => self.uniform_load(pointer, span),
             (O::Ballot, [] | [_]) => self.ballot(arguments.first(), span)?,
             (O::Elect, []) => {
-                let (zero, one) = (self.word(0), self.word(1));
-                let scan =
-                    O::Collective(SubgroupOperation::Add, CollectiveOperation::ExclusiveScan);
-                let before = self.synchronise(name, scan, &[one], span)?;
-                before
-                    .map(|it| self.binary(BinaryOperator::Equal, it, zero, span))
-                    .transpose()?
+                let (before, none) = (self.active_lanes_before(span)?, self.word(0));
+                Some(self.binary(BinaryOperator::Equal, before, none, span)?)
             }
             (O::Collective(op, collective_op), [value]) => {
                 let applies = |scalar| match op {
@@ -219,6 +214,14 @@ impl Builder<'_> {
                 Expression::AtomicResult { ty, .. } if self.types.facts(ty).size == 8)
             });
         }
+    }
+
+    pub(super) fn active_lanes_before(&mut self, span: Span) -> Checked<Value> {
+        let scan =
+            Operation::Collective(SubgroupOperation::Add, CollectiveOperation::ExclusiveScan);
+        let (name, one) = ("subgroupExclusiveAdd", [self.word(1)]);
+        let count = self.synchronise(name, scan, &one, span)?;
+        count.map_or_else(|| self.no_overload(name, &one, span), Ok)
     }
 
     fn uniform_load(&mut self, pointer: &Value, span: Span) -> Option<Value> {
