@@ -71,7 +71,7 @@ impl Builder<'_> {
         match stage {
             None => allow_only(
                 attributes,
-                &["must_use"],
+                &["must_use", "workgroup_size"],
                 "a function that is not an entry point",
             )?,
             Some("compute") => allow_only(

@@ -277,7 +277,11 @@ impl Builder<'_> {
             .collect::<Option<Vec<_>>>()
         {
             let result = constant::call(fun, scalar, &known);
-            if result.is_ok() || !self.defers(scalar) {
+            // Like `bitcast`, these are ways to spell an infinity.
+            let makes_bits = matches!(fun, M::Ldexp | M::Pack2x16float | M::Unpack2x16float);
+            let defers = self.defers(scalar)
+                || (makes_bits && !scalar.is_abstract() && !self.frame.needs_constant);
+            if result.is_ok() || !defers {
                 return self
                     .evaluated(ty, result, latest(&arguments), span)
                     .map(Some);

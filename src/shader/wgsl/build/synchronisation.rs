@@ -10,7 +10,7 @@ use super::numeric::Class;
 use super::{Builder, Code, Stage, Value};
 use crate::shader::wgsl::constant;
 use crate::shader::wgsl::refusal::{Checked, refuse};
-use crate::shader::wgsl::types::{Shape, Type};
+use crate::shader::wgsl::types::{Shape, Type, is_writable};
 
 #[derive(Clone, Copy)]
 pub(super) enum Operation {
@@ -155,6 +155,10 @@ impl Builder<'_> {
                 format!("`{name}` needs a pointer to an atomic, not `{found}`"),
             );
         };
+        let space = self.types[arguments[0].ty].pointer_space();
+        if !matches!(operation, Operation::AtomicLoad) && !space.is_some_and(is_writable) {
+            return refuse(span, format!("`{name}` needs `var<storage, read_write>`"));
+        }
         let count = match operation {
             Operation::AtomicLoad => 0,
             Operation::CompareExchange => 2,

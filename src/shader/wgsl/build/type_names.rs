@@ -285,9 +285,7 @@ impl Builder<'_> {
                 "an array with no length must be in `storage`"
             }
             AddressSpace::WorkGroup => return Ok(()),
-            _ if facts.has_atomic && !(is_storage && types::is_writable(space)) => {
-                "atomics must be in `workgroup` or `storage, read_write`"
-            }
+            _ if facts.has_atomic && !is_storage => "atomics must be in `workgroup` or `storage`",
             _ => return Ok(()),
         };
         let (ty, space) = (self.types.name(ty), types::space_name(space));
