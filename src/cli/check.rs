@@ -185,7 +185,7 @@ impl Args {
     /// Every case, checked, so that a mistake in the last is found before the first runs.
     fn cases(&self, console: &Console) -> Result<Vec<Case>> {
         let has_kernel_options = self.kernel.describes_a_launch() || self.tolerance.is_some();
-        if has_kernel_options && !self.paths.iter().any(|it| is_a(it, "wgsl")) {
+        if has_kernel_options && !self.paths.iter().any(|it| is_kernel(it)) {
             return Err(Error::invalid_argument(
                 "the kernel options go with a .wgsl file; a case has its own keys for them",
             ));
@@ -221,7 +221,7 @@ impl Args {
     }
 
     fn load(&self, path: &Path, console: &Console) -> Result<Case> {
-        if !is_a(path, "wgsl") {
+        if !is_kernel(path) {
             let mut notices = Vec::new();
             let case = Case::load(path, &mut notices)?;
             notices.iter().for_each(|notice| console.notice(notice));
@@ -268,6 +268,10 @@ impl Args {
         };
         format!("isogpu check {file}{}{native}", String::from_iter(options))
     }
+}
+
+fn is_kernel(path: &Path) -> bool {
+    is_a(path, "wgsl") || is_a(path, "wesl")
 }
 
 fn is_a(path: &Path, extension: &str) -> bool {
