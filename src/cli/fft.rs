@@ -53,6 +53,10 @@ pub(super) struct Args {
     #[arg(short = 'n', value_name = "LEN", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     len: Option<usize>,
 
+    /// Get the same bits on every device, at some cost in time
+    #[arg(long)]
+    strict_float: bool,
+
     #[command(flatten)]
     reading: InputArgs,
 
@@ -168,6 +172,7 @@ impl Args {
             NormName::Ortho => Norm::Ortho,
             NormName::Forward => Norm::Forward,
         });
+        let builder = builder.strict_float(self.strict_float);
         let complex = <Complex<T>>::DTYPE;
         if !self.real {
             let (fft, mut result) = (builder.plan()?, Array::zeros(complex, shape)?);

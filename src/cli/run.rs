@@ -53,7 +53,7 @@ pub(super) struct BuildArgs {
     #[arg(long)]
     pub ignore_out_of_bounds: bool,
 
-    /// Have CUDA and the CPU agree bit for bit: no contraction, and isogpu's own maths functions
+    /// Get the same bits on every device: no contraction, and isogpu's own maths functions
     #[arg(long)]
     pub strict_float: bool,
 }

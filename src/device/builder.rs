@@ -249,6 +249,7 @@ impl DeviceBuilder {
             shared: Arc::new(shared),
             caches: Arc::default(),
             skipped: Arc::default(),
+            strict_float: false,
         })
     }
 }

@@ -65,7 +65,10 @@ impl Device {
         KernelBuilder {
             device: self,
             source,
-            options: Options::default(),
+            options: Options {
+                strict_float: self.has_strict_float(),
+                ..Options::default()
+            },
         }
     }
 
@@ -198,8 +201,8 @@ impl KernelBuilder<'_> {
         self
     }
 
-    /// No contraction, subnormals kept, and isogpu's own maths functions, so that CUDA and the CPU agree
-    /// bit for bit. Needs [`Feature::StrictFloat`].
+    /// No contraction, subnormals kept, and isogpu's own maths functions, so that every device gives the
+    /// same bits. The default is [`Device::has_strict_float`].
     pub fn strict_float(mut self, strict: bool) -> Self {
         self.options.strict_float = strict;
         self

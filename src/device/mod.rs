@@ -27,6 +27,7 @@ mod report;
 mod sequence;
 mod shared;
 mod staging;
+mod strict;
 mod timer;
 mod trace;
 mod transfer;
@@ -74,6 +75,7 @@ pub struct Device {
     /// Apart from `shared`, which the buffers and kernels in here keep alive.
     caches: Arc<Caches>,
     skipped: Arc<[Skipped]>,
+    strict_float: bool,
 }
 
 impl Device {

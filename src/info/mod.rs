@@ -91,7 +91,7 @@ pub enum Feature {
     Subgroups,
     /// `var<immediate>`.
     Immediates,
-    /// Kernels in strict float mode.
+    /// Strict float mode. Every device has it.
     StrictFloat,
     /// A workgroup that has started keeps running while another waits for it.
     ForwardProgress,

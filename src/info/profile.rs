@@ -129,7 +129,6 @@ impl Profile {
                 AtomicF32,
                 Subgroups,
                 Immediates,
-                StrictFloat,
                 ForwardProgress,
                 Timestamps,
             ];
@@ -192,7 +191,9 @@ impl Profile {
         }
         let (own, other) = (&real.limits, &self.limits);
         let each = |a: [u32; 3], b: [u32; 3]| std::array::from_fn(|axis| a[axis].min(b[axis]));
-        let features = &real.features & &self.features;
+        let mut features = &real.features & &self.features;
+        // Every device has it, though older files list it only for some.
+        features.extend(real.features.get(&Feature::StrictFloat));
         let limits = Limits {
             buffer_bytes: own.buffer_bytes.min(other.buffer_bytes),
             binding_bytes: own.binding_bytes.min(other.binding_bytes),

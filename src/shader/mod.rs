@@ -14,6 +14,7 @@ mod outline;
 mod parse;
 mod passes;
 pub(crate) mod ptx;
+pub(crate) mod raise;
 mod reflect;
 mod translate;
 mod twin;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use naga::back::{hlsl, msl, spv};
 use naga::{ResourceBinding, Span};
 
+use super::raise::Target;
 use super::{
     BoundsPolicy, Options, Program, Shader, SlotKind, Source, Variant, ptx, with_deep_stack,
 };
@@ -132,7 +133,7 @@ impl<'a> Translator<'a> {
         self
     }
 
-    /// Asks for strict float mode, which only PTX can express.
+    /// Asks for strict float mode. Except in PTX, the code then assumes neither subnormals nor a true `fma`.
     pub fn strict_float(mut self, strict: bool) -> Self {
         self.options.strict_float = strict;
         self
@@ -160,12 +161,14 @@ impl<'a> Translator<'a> {
 
 impl Shader {
     pub(crate) fn translate(&self, language: Language, compute_capability: u32) -> Result<Vec<u8>> {
-        let program = self.program(Variant::default())?;
-        if self.options.strict_float && language != Language::Ptx {
-            let message = format!("{language} has no strict float mode");
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
+        let mut program = self.program(Variant::default())?;
         with_deep_stack(|| {
+            if self.options.strict_float && language != Language::Ptx {
+                let mut target = Target::least(&program);
+                // naga's HLSL cannot take the bits of an `f64`.
+                target.f64 = target.f64.filter(|_| language != Language::Hlsl);
+                program = program.raised(&target)?;
+            }
             let written = match language {
                 Language::Ptx => {
                     let ptx = ptx::translate(&program, compute_capability)?;
@@ -199,7 +202,7 @@ fn write_spirv(program: &Program) -> Written {
     Ok(words.into_iter().flat_map(u32::to_le_bytes).collect())
 }
 
-fn write_msl(program: &Program) -> Written {
+pub(super) fn write_msl(program: &Program) -> Written {
     if program.interface.features.contains(&Feature::F64) {
         return Err("Metal has no f64".into());
     }

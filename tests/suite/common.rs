@@ -34,6 +34,16 @@ pub fn skip_without(tool: &str) {
     skip(format_args!("{tool} is missing"));
 }
 
+/// Whether to build a long strict kernel on `gpu`. A software driver takes many seconds over each.
+pub fn affords_long_strict_kernels(gpu: &Device) -> bool {
+    let is_slow = gpu.info().kind == isogpu::DeviceKind::Software;
+    let affords = !is_slow || std::env::var_os("ISOGPU_TEST_EXHAUSTIVE").is_some();
+    if !affords {
+        skip("long strict kernels on a software driver need ISOGPU_TEST_EXHAUSTIVE=1");
+    }
+    affords
+}
+
 /// The devices under test.
 pub fn device_ids() -> &'static [DeviceId] {
     static IDS: OnceLock<Vec<DeviceId>> = OnceLock::new();

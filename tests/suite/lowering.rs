@@ -307,6 +307,9 @@ fn strict_maths_is_within_4_ulp_for_every_size_of_argument() {
         }}"
     );
     each_device_that_has(&[Feature::StrictFloat], |gpu| {
+        if !crate::common::affords_long_strict_kernels(gpu) {
+            return;
+        }
         let kernel = gpu
             .kernel_builder(&source)
             .strict_float(true)

@@ -37,6 +37,7 @@ mod run_command;
 mod sanitizer;
 mod scan;
 mod sort;
+mod strict;
 #[cfg(feature = "cli")]
 mod translate_command;
 mod twins;

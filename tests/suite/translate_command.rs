@@ -83,11 +83,6 @@ fn a_wrong_request_is_refused() {
             "`FACTOR` has no default",
         ),
         (
-            "k.wgsl --to msl --entry clear --strict-float",
-            "unsupported",
-            "strict float",
-        ),
-        (
             "f64.wgsl --to msl --entry clear",
             "unsupported",
             "Metal has no f64",

@@ -3,6 +3,7 @@
 mod batch;
 mod bind_groups;
 mod counter;
+mod floats;
 mod gpu;
 #[cfg(feature = "wgpu-31")]
 pub(crate) mod interop;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use wgpu::BufferUsages;
 
+use self::floats::Floats;
 use self::gpu::Gpu;
 use self::memory::WgpuMemory;
 use self::pipeline::{Checks, Pipeline};
@@ -49,12 +51,16 @@ fn start(gpu: Gpu) -> Result<Opened> {
     let gpu = Arc::new(gpu);
     Ok(Opened {
         stream: Box::new(WgpuStream::new(&gpu)?),
-        driver: Box::new(WgpuDriver { gpu }),
+        driver: Box::new(WgpuDriver {
+            gpu,
+            floats: Floats::default(),
+        }),
     })
 }
 
 struct WgpuDriver {
     gpu: Arc<Gpu>,
+    floats: Floats,
 }
 
 impl Driver for WgpuDriver {
@@ -96,7 +102,8 @@ impl Driver for WgpuDriver {
         };
         // The writers of SPIR-V, MSL and HLSL recurse.
         let pipeline = with_deep_stack(|| {
-            Pipeline::new(&self.gpu, label, program.module.clone(), slots, checks)
+            let module = self.floats.module(&self.gpu, program)?;
+            Pipeline::new(&self.gpu, label, module, slots, checks)
         })?;
         Ok(Loaded {
             kernel: Handle::new(pipeline),

@@ -110,6 +110,7 @@ pub(super) fn info(
         .filter(|&&(_, flag)| enabled.contains(flag))
         .map(|&(feature, _)| feature)
         .collect();
+    features.insert(Feature::StrictFloat);
     if id.backend() == Backend::Vulkan && about.vendor == NVIDIA {
         features.insert(Feature::ForwardProgress);
     }

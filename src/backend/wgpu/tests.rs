@@ -20,7 +20,13 @@ fn first_adapter() -> Option<(WgpuDriver, WgpuStream, Span)> {
         return None;
     };
     let gpu = Arc::new(Gpu::open(&adapters[0]).unwrap());
-    let (stream, driver) = (WgpuStream::new(&gpu).unwrap(), WgpuDriver { gpu });
+    let (stream, driver) = (
+        WgpuStream::new(&gpu).unwrap(),
+        WgpuDriver {
+            gpu,
+            floats: Default::default(),
+        },
+    );
     let span = Span {
         memory: driver.allocate(8).unwrap(),
         offset: 0,
@@ -70,7 +76,7 @@ fn a_batch_that_wgpu_throws_away_is_a_loss() {
 
 #[test]
 fn the_completion_counter_notices_a_pass_that_never_ran() {
-    let Some((WgpuDriver { gpu }, mut stream, span)) = first_adapter() else {
+    let Some((WgpuDriver { gpu, .. }, mut stream, span)) = first_adapter() else {
         return;
     };
     stream.batch.counter = Some(CompletionCounter::new(&gpu).unwrap());

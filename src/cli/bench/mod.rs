@@ -7,6 +7,7 @@ mod memory;
 mod overlap;
 mod propagate;
 mod sort;
+mod strict;
 
 use serde::Serialize;
 
@@ -68,6 +69,7 @@ fn all_rows() -> Vec<Row> {
     rows.extend(sort::rows());
     rows.extend(kernels::rows());
     rows.extend(propagate::rows());
+    rows.extend(strict::rows());
     rows
 }
 

@@ -62,8 +62,8 @@ impl Executable {
             norm: Norm::default(),
             ..problem.clone()
         };
-        gpu.cached((key, task, is_in_place), || {
-            let machine = Machine::new(gpu.info(), gpu.capabilities(), problem.precision);
+        gpu.cached((key, task, is_in_place, gpu.has_strict_float()), || {
+            let machine = Machine::of(gpu, problem.precision);
             Self::build(
                 gpu,
                 &machine,
@@ -204,6 +204,7 @@ fn compile(gpu: &Device, machine: &Machine, job: &Job) -> Result<Compiled> {
     let options = Options {
         skip_workgroup_zeroing: true,
         resident_workgroups: Some(resident as u32),
+        strict_float: machine.is_strict,
         ordered_atomics: job.relay.is_some(),
         ..Options::default()
     };
@@ -239,7 +240,7 @@ fn chirp_table(gpu: &Device, precision: Precision, place: Place) -> Result<Optio
     };
     let make = || match place {
         Place::ChirpSpectrum { len, padded } if padded <= HOST_SPECTRUM_POINTS => {
-            let spectrum = tables::chirp_spectrum(len, padded);
+            let spectrum = tables::chirp_spectrum(len, padded, gpu.has_strict_float());
             upload(padded, &|k| spectrum[k])
         }
         Place::ChirpSpectrum { len, padded } => {
@@ -260,7 +261,8 @@ fn chirp_table(gpu: &Device, precision: Precision, place: Place) -> Result<Optio
     };
     match place {
         Place::Chirp(_) | Place::ChirpSpectrum { .. } => {
-            Ok(Some(Region::clone(&*gpu.cached((place, precision), make)?)))
+            let key = (place, precision, gpu.has_strict_float());
+            Ok(Some(Region::clone(&*gpu.cached(key, make)?)))
         }
         _ => Ok(None),
     }

@@ -138,6 +138,12 @@ impl<T: Real> FftBuilder<T> {
         self
     }
 
+    /// Gives the same bits on every device, at some cost in time. The default is [`Device::has_strict_float`].
+    pub fn strict_float(mut self, strict: bool) -> Self {
+        self.device = self.device.with_strict_float(strict);
+        self
+    }
+
     /// Plans a transform of complex arrays, and compiles its kernels for use in place.
     ///
     /// The kernels for other uses are compiled by the first call that needs them. The device keeps them
@@ -189,7 +195,7 @@ impl<T: Real> FftBuilder<T> {
                 "bytes",
             ));
         }
-        if !self.device.runs_on_host() {
+        if !is_native(&self.device) {
             Executable::get(&self.device, &problem, task, task == Task::Forward)?;
         }
         Ok(Plan {
@@ -348,6 +354,11 @@ impl<T: Real> RealFft<T> {
     }
 }
 
+/// Whether the host's own code does the transforms. Its arithmetic depends on the processor.
+fn is_native(gpu: &Device) -> bool {
+    gpu.runs_on_host() && !gpu.has_strict_float()
+}
+
 /// The caller's memory. Without an input, the transform is in place.
 struct Buffers<'a> {
     input: Option<&'a Region>,
@@ -358,10 +369,10 @@ struct Buffers<'a> {
 impl Plan {
     fn describe(&self, task: Task) -> Result<FftDescription> {
         let (gpu, problem) = (&self.device, &self.problem);
-        if gpu.runs_on_host() {
+        if is_native(gpu) {
             return Ok(FftDescription::on_host(problem, task));
         }
-        let machine = Machine::new(gpu.info(), gpu.capabilities(), problem.precision);
+        let machine = Machine::of(gpu, problem.precision);
         let schedule = plan::plan(
             &machine,
             problem,
@@ -392,7 +403,7 @@ impl Plan {
             return buffers.output.zero();
         }
         let (gpu, problem) = (&self.device, &self.problem);
-        if gpu.runs_on_host() {
+        if is_native(gpu) {
             return host::run(gpu, problem, task, &buffers);
         }
         let executable = Executable::get(gpu, problem, task, buffers.input.is_none())?;

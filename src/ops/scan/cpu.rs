@@ -41,7 +41,12 @@ pub(super) fn run(gpu: &Device, operator: Operator, stage: Stage<'_>) -> Result<
         };
         let mut tasks: Vec<Task<'_>> = Vec::new();
         for (written, read) in (written[0].chunks_mut(written_bytes)).zip(read.chunks(read_bytes)) {
-            tasks.push(Box::new(move || apply(operator, direction, written, read)));
+            tasks.push(Box::new(move || {
+                apply(operator, direction, written, read);
+                if operator.is_strict {
+                    make_nans_canonical(operator, written);
+                }
+            }));
         }
         run_all(tasks);
         Ok(())
@@ -61,6 +66,19 @@ fn apply(operator: Operator, direction: Direction, written: &mut [u8], read: &[u
         (true, ..) => each_tile(0, u64::wrapping_add, direction, written, read),
         (_, _, 4) => each_tile(identity as u32, winner(operator), direction, written, read),
         _ => each_tile(identity, winner(operator), direction, written, read),
+    }
+}
+
+/// Every number that a stage writes is a sum, so each NaN has the bits that strict mode prescribes.
+fn make_nans_canonical(operator: Operator, sums: &mut [u8]) {
+    fn replace<T: Pod>(sums: &mut [u8], is_nan: impl Fn(T) -> bool, nan: T) {
+        for sum in cast_slice_mut(sums) {
+            *sum = if is_nan(*sum) { nan } else { *sum };
+        }
+    }
+    match operator.bytes() {
+        4 => replace(sums, f32::is_nan, f32::from_bits(u32::MAX >> 1)),
+        _ => replace(sums, f64::is_nan, f64::from_bits(u64::MAX >> 1)),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Prefix scans and reductions.
 //!
 //! Every device combines the numbers in one fixed tree, so a sum of floats rounds alike on all of them.
+//! Strict mode also settles subnormals and NaNs, and keeps a driver from regrouping the sums.
 
 mod cpu;
 mod portable;
@@ -29,14 +30,18 @@ pub enum Reduction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Operator {
     is_sum: bool,
+    /// Whether it is a sum of floats in strict mode.
+    is_strict: bool,
     /// The order in which the first of two numbers wins.
     format: Format,
 }
 
 impl Operator {
     fn new<T: Number>(gpu: &Device, reduction: Reduction) -> Result<Self> {
+        let is_float_sum = reduction == Reduction::Sum && T::KIND == Kind::Float;
         let operator = Self {
             is_sum: reduction == Reduction::Sum,
+            is_strict: is_float_sum && gpu.has_strict_float(),
             format: Format {
                 kind: T::KIND,
                 descending: reduction == Reduction::Max,
@@ -44,7 +49,7 @@ impl Operator {
                 value_bytes: 0,
             },
         };
-        let needs_f64 = operator.is_sum && T::KIND == Kind::Float && size_of::<T>() == 8;
+        let needs_f64 = is_float_sum && size_of::<T>() == 8;
         match needs_f64 && !gpu.info().has(Feature::F64) {
             true => Err(Error::missing_feature("a sum of f64", Feature::F64)),
             false => Ok(operator),

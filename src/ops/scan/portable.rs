@@ -19,6 +19,7 @@ impl Kernels {
             let options = Options {
                 entry: Some(entry.to_owned()),
                 skip_workgroup_zeroing: true,
+                strict_float: operator.is_strict,
                 ..Options::default()
             };
             gpu.builtin_kernel(name, &source, options)
@@ -66,7 +67,7 @@ impl Kernels {
 }
 
 /// Defines `Number` and `combine`.
-fn prelude(Operator { is_sum, format }: Operator) -> String {
+fn prelude(Operator { is_sum, format, .. }: Operator) -> String {
     let words = format.key_bytes / 4;
     let bits = if words == 2 { "vec2u" } else { "u32" };
     let (enable, number, result) = match (is_sum, format.is_float(), words) {

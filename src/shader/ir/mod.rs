@@ -1,4 +1,4 @@
-//! The scalar IR: what CUDA's PTX is printed from, and what the CPU executes.
+//! The scalar IR: what CUDA's PTX is printed from, what the CPU executes, and what strict kernels reach wgpu from.
 //!
 //! A [`Kernel`] is one function, with every call inlined and every vector split. Its control flow is
 //! structured, and its registers may be assigned more than once. On every path, whatever the
@@ -11,6 +11,7 @@
 mod evaluate;
 mod ops;
 mod tidy;
+mod unroll;
 mod visit;
 
 pub(crate) use ops::*;

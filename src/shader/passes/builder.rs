@@ -5,10 +5,10 @@ use naga::{
     Span, Statement, Type,
 };
 
-pub(super) type Value = Handle<Expression>;
+pub(in crate::shader) type Value = Handle<Expression>;
 
 #[derive(Default)]
-pub(super) struct Builder {
+pub(in crate::shader) struct Builder {
     /// Its body is the block that is being built.
     pub function: Function,
     /// The place in the source that new code is attributed to.

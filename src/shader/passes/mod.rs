@@ -4,7 +4,7 @@
 //! An expression may refer only to earlier ones, so each function is built anew, in one walk that
 //! applies them all.
 
-mod builder;
+pub(super) mod builder;
 mod entry;
 mod operands;
 mod ranges;

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_PI_2, PI};
 use isogpu::{Device, Feature};
 
 use super::deviations;
-use crate::common::skip;
+use crate::common::{affords_long_strict_kernels, skip};
 use crate::ptx::each_device_and_ptxas;
 
 const SAMPLES: usize = 4096;
@@ -260,7 +260,7 @@ fn maths_functions_meet_their_bounds() {
     let arguments: Vec<_> = arguments.flat_map(arguments_in).collect();
     each_device_and_ptxas(|gpu| {
         for strict in [false, true] {
-            if strict && !gpu.info().has(Feature::StrictFloat) {
+            if strict && !affords_long_strict_kernels(gpu) {
                 continue;
             }
             let results = evaluate(gpu, &expressions, &arguments, strict);
@@ -361,27 +361,27 @@ fn strict_mode_gives_the_same_bits_as_the_cpu() {
     ];
     let mut rows: Vec<_> = functions().iter().map(|at| (at.wgsl, at.domains)).collect();
     rows.extend(others.map(|wgsl| (wgsl, [Between(-3.0, 3.0); 2])));
-    let expressions: Vec<_> = rows.iter().map(|row| row.0).collect();
-    let usual = rows.iter().flat_map(|row| arguments_in(row.1)).collect();
-    let awkward = rows.iter().flat_map(|_| awkward_arguments()).collect();
-    let arguments: [Vec<_>; 2] = [usual, awkward];
-
-    let cpu = Device::builder()
-        .device("cpu".parse().unwrap())
-        .open()
-        .unwrap();
-    let expected = arguments
-        .each_ref()
-        .map(|at| evaluate(&cpu, &expressions, at, true));
+    let cpu = Device::open("cpu").unwrap();
     let mut compared = false;
     each_device_and_ptxas(|gpu| {
-        if !gpu.info().has(Feature::StrictFloat) || gpu.info().id == cpu.info().id {
+        if gpu.info().id == cpu.info().id || !affords_long_strict_kernels(gpu) {
             return;
         }
         compared = true;
+        let has_wide = gpu.info().has(Feature::F64) && gpu.info().has(Feature::Int64);
+        let has_like_subgroups = gpu.limits().subgroup_size == cpu.limits().subgroup_size;
+        let mut rows = rows.clone();
+        rows.retain(|row| has_wide || !row.0.contains("64("));
+        rows.retain(|row| has_like_subgroups || !row.0.contains("subgroup"));
+        let expressions: Vec<_> = rows.iter().map(|row| row.0).collect();
+        let usual = rows.iter().flat_map(|row| arguments_in(row.1)).collect();
+        let awkward = rows.iter().flat_map(|_| awkward_arguments()).collect();
+        let arguments: [Vec<_>; 2] = [usual, awkward];
+
         let mut wrong = Vec::new();
-        for (arguments, expected) in arguments.iter().zip(&expected) {
-            let found = evaluate(gpu, &expressions, arguments, true);
+        for arguments in &arguments {
+            let [found, expected] =
+                [gpu, &cpu].map(|it| evaluate(it, &expressions, arguments, true));
             for (row, wgsl) in expressions.iter().enumerate() {
                 let mut samples = row * SAMPLES..(row + 1) * SAMPLES;
                 if let Some(at) = samples.find(|&at| found[at].to_bits() != expected[at].to_bits())
@@ -397,6 +397,6 @@ fn strict_mode_gives_the_same_bits_as_the_cpu() {
         assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
     });
     if !compared {
-        skip("only the CPU has strict floats");
+        skip("there is no device to compare the CPU with");
     }
 }

@@ -294,6 +294,9 @@ pub fn check(gpu: &Device, text: &str, features: &[Feature]) {
         Table::parse(text, Operands::Buffer, ROWS_IN_A_KERNEL),
         features.contains(&Feature::StrictFloat),
     );
+    if strict && !crate::common::affords_long_strict_kernels(gpu) {
+        return;
+    }
     let ways: &[_] = match gpu.info().kind {
         DeviceKind::Software => &[true],
         _ => &[true, false],

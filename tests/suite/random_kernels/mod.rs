@@ -7,6 +7,7 @@ mod generator;
 mod indices;
 mod mutation;
 mod statements;
+mod strict;
 mod types;
 
 use std::ops::Range;
@@ -16,13 +17,14 @@ use isogpu::{Backend, Device, DeviceId, ErrorKind, Feature, Language, Result, Tr
 
 use crate::common::{announce, device_ids, skip};
 use crate::portability::{complaint, has_checker};
-use generator::{Dialect, MAX_CELL_BYTES, Random, THREADS};
+pub use generator::Random;
+use generator::{Dialect, MAX_CELL_BYTES, THREADS};
 use types::Scalar;
 
 /// The driver's compiler dropped a negation from a chain of `min` or `max` in each of these.
 const ONCE_WRONG_ON_CUDA: [u64; 8] = [787, 1235, 1632, 1930, 2510, 2658, 2776, 4963];
 
-fn seeds(usual: Range<u64>) -> Range<u64> {
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
     std::env::var("ISOGPU_TEST_SEEDS").map_or(usual, |text| {
         let (start, end) = text.split_once("..").expect("a range, such as 0..100");
         start.parse().unwrap()..end.parse().unwrap()
@@ -47,7 +49,7 @@ fn common_dialect(gpu: &Device, cpu: &Device) -> Dialect {
             .into_iter()
             .chain(optional)
             .collect(),
-        strict_float: info.has(Feature::StrictFloat),
+        strict_float: matches!(info.id.backend(), Backend::Cuda | Backend::Cpu),
         subgroups: gpu.limits().subgroup_size == cpu.limits().subgroup_size,
         // After such a loop, lavapipe 22 gives some threads wrong values. Version 26 is right.
         uneven_break_if: !info.driver.contains("llvmpipe Mesa 22."),
@@ -138,7 +140,7 @@ impl Case {
 type Finding = Option<(String, String)>;
 
 /// Runs `check` on each seed with the CPU and the device `id`, and fails with all that it finds.
-fn each_seed(
+pub fn each_seed(
     seeds: &Range<u64>,
     id: DeviceId,
     check: &(dyn Fn(u64, [&Device; 2]) -> Finding + Sync),

@@ -2,6 +2,7 @@
 
 use super::super::problem::Precision;
 use crate::backend::Capabilities;
+use crate::device::Device;
 use crate::info::{DeviceInfo, Feature};
 
 const KIB: usize = 1 << 10;
@@ -16,6 +17,7 @@ const BINDING_SLACK: u64 = 256;
 #[derive(Clone, Debug)]
 pub(in crate::ops::fft) struct Machine {
     pub precision: Precision,
+    pub is_strict: bool,
     pub workgroup_points: usize,
     pub workgroup_threads: usize,
     pub workgroup_registers: usize,
@@ -36,6 +38,34 @@ pub(in crate::ops::fft) struct Machine {
 }
 
 impl Machine {
+    pub fn of(gpu: &Device, precision: Precision) -> Self {
+        let own = Self::new(gpu.info(), gpu.capabilities(), precision);
+        match gpu.has_strict_float() {
+            true => own.strict(),
+            false => own,
+        }
+    }
+
+    /// A plan decides the order of the arithmetic, so strict plans are all made for one machine: the least that
+    /// Vulkan allows. These numbers are part of the results, and must not change.
+    fn strict(self) -> Self {
+        Self {
+            is_strict: true,
+            workgroup_points: self.points(16 * KIB),
+            workgroup_threads: 128,
+            workgroup_registers: 1 << 15,
+            binding_points: self.points((128 * MIB - BINDING_SLACK) as usize),
+            scratch_points: self.points(64 * MIB as usize),
+            compute_units: 32,
+            relay_points: None,
+            largest_radix: 16,
+            easy_radix: 16,
+            largest_prime: 17,
+            precision: self.precision,
+            has_cheap_storage_barrier: self.has_cheap_storage_barrier,
+        }
+    }
+
     pub fn new(info: &DeviceInfo, driver: Capabilities, precision: Precision) -> Self {
         let limits = &info.limits;
         let points = |bytes: u64| {
@@ -63,6 +93,7 @@ impl Machine {
         let binding_bytes = binding_bytes.saturating_sub(BINDING_SLACK);
         Self {
             precision,
+            is_strict: false,
             workgroup_points: points(limits.workgroup_bytes.into()),
             workgroup_threads: limits.workgroup_threads.min(limits.workgroup_size[0]) as usize,
             workgroup_registers: limits.workgroup_registers.unwrap_or(1 << 16) as usize,

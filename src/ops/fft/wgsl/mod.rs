@@ -56,6 +56,7 @@ pub(super) struct Generated {
 struct Generator<'a> {
     pass: &'a Pass,
     tile: &'a Tile,
+    is_strict: bool,
     layout: Layout,
     out: &'a mut Writer,
     table: &'a mut Vec<Complex64>,
@@ -96,6 +97,7 @@ impl Generated {
         let mut generator = Generator {
             pass: &step.pass,
             tile: &step.tile,
+            is_strict: machine.is_strict,
             layout: Layout::new(machine, &step.tile, &accesses),
             out,
             table: &mut self.table,

@@ -220,6 +220,7 @@ impl Generator<'_> {
         mut values: Vec<Value>,
     ) -> Vec<Value> {
         let (len, padded) = (self.pass.len, self.tile.method.points());
+        let is_strict = self.is_strict;
         match operation {
             Operation::Read => return self.read(points),
             Operation::Write => self.write(points, std::mem::take(&mut values)),
@@ -240,7 +241,7 @@ impl Generator<'_> {
                 self.times_table(table, points, &mut values[..len.div_ceil(points.step)]);
             }
             Operation::TimesChirpSpectrum => {
-                let table = self.table("spectrum", 0, || chirp_spectrum(len, padded));
+                let table = self.table("spectrum", 0, || chirp_spectrum(len, padded, is_strict));
                 self.times_table(table, points, &mut values);
             }
             Operation::TimesRaderSpectrum => {
@@ -254,7 +255,9 @@ impl Generator<'_> {
                     "if {} == 0u {{ origin = tile[{spare}]; tile[{spare}] = origin + {sum}; }}",
                     points.first
                 ));
-                let table = self.table("spectrum", 0, || rader_spectrum(&generator_powers(len)));
+                let table = self.table("spectrum", 0, || {
+                    rader_spectrum(&generator_powers(len), is_strict)
+                });
                 self.times_table(table, points, &mut values);
                 let origin = self.out.load("origin");
                 values[0] = self.out.add(values[0], origin);
