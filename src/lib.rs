@@ -34,7 +34,7 @@
 //!
 //! - [`DeviceBuilder::run`] retries a job on the next device when one fails, and [`Faults`] tests that.
 //! - [`DeviceBuilder::like`] imposes another device's limits.
-//! - [`assert_devices_agree`] runs a closure on every device, for `cargo test`.
+//! - [`assert_values_agree`] runs a closure on every device, for `cargo test`.
 //! - [`Device::record`] makes a [`Sequence`] of launches that replays with little host work.
 //! - [`Buffer::download_async`] and [`Device::sync_async`] return a [`Pending`] in place of waiting.
 //! - [`interop`] shares the application's own wgpu device or CUDA memory.
@@ -76,7 +76,7 @@ pub use num_complex::Complex;
 pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
 pub use ops::scan::Reduction;
 pub use ops::sort::{Number, Sorter};
-pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree};
+pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree, assert_values_agree};
 pub use shader::{Language, Translator, Twin, read_kernel};
 pub use workload::propagate;
 

@@ -10,6 +10,7 @@ use super::{Console, Status};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::Backend;
 use crate::io::{self, in_file};
+use crate::parity::races::RaceBudget;
 use crate::parity::render::printable;
 use crate::parity::report::Finding;
 use crate::parity::session::{Session, Settings};
@@ -53,6 +54,14 @@ pub(super) struct Args {
     #[arg(long)]
     shrink: bool,
 
+    /// Do not look for data races and missed barriers
+    #[arg(long)]
+    no_sanitize: bool,
+
+    /// How long to look for them in each case [default: about a third of the time that the rest takes]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, conflicts_with = "no_sanitize")]
+    sanitize_for: Option<Duration>,
+
     /// Use this device: cuda:0, vulkan:0, metal:0, dx12:0 or cpu [default: all]
     #[arg(long = "device", value_name = "D", help_heading = "Device")]
     devices: Vec<String>,
@@ -75,7 +84,7 @@ pub(super) struct Args {
     #[command(flatten)]
     files: OutputArgs,
 
-    /// For a kernel's floats: exact, or any of ulps=N, scaled_ulps=N, absolute=X and relative=X, with commas between
+    /// For a kernel's results: exact, or any of ulps=N, scaled_ulps=N, absolute=X and relative=X, with commas between
     #[arg(long, value_name = "BOUNDS", value_parser = parse_tolerance, help_heading = "Kernel")]
     tolerance: Option<Tolerance>,
 
@@ -109,6 +118,12 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         like: args.like.profile()?,
         deadline: args.deadline,
         allow_native: args.kernel.allow_native,
+        races: match args.sanitize_for {
+            _ if args.no_sanitize => RaceBudget::None,
+            Some(budget) => RaceBudget::Fixed(budget),
+            None => RaceBudget::Proportionate,
+        },
+        saves: args.save.is_some(),
     };
     let cases = args.cases(console)?;
     args.files.check_writable()?;

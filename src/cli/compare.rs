@@ -7,7 +7,7 @@ use super::{Console, Status};
 use crate::error::Result;
 use crate::io;
 use crate::parity::render;
-use crate::parity::report::Report;
+use crate::parity::report::{Record, Report};
 use crate::parity::verdict::Verdict;
 
 /// Compare the reports that `check --save` wrote on several machines
@@ -19,6 +19,10 @@ pub(super) struct Args {
     /// Two or more reports
     #[arg(required = true, num_args = 2.., value_name = "REPORT")]
     reports: Vec<PathBuf>,
+
+    /// Match the cases of reports by name, even if their kernels or data were edited
+    #[arg(long)]
+    by_name: bool,
 
     #[command(flatten)]
     outputs: OutputArgs,
@@ -65,10 +69,14 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     args.outputs.check_writable()?;
     let origins = origins(&args.reports);
     let mut joined = Report::default();
+    let key: fn(&Record) -> &String = match args.by_name {
+        true => |case| &case.name,
+        false => |case| &case.fingerprint,
+    };
     // For each device, the report that it came from.
     let mut sources = Vec::new();
     for (at, path) in args.reports.iter().enumerate() {
-        joined.absorb(Report::open(path)?, &origins[at]);
+        joined.absorb(Report::open(path)?, &origins[at], key);
         sources.resize(joined.devices.len(), at);
     }
 
@@ -81,7 +89,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
             let names = Vec::from_iter(present.iter().map(|&it| origins[it].as_str())).join(", ");
             let hint = match namesakes[&case.name] {
                 1 => "",
-                _ => "; another case has its name, but other steps, kernels, data or seed",
+                _ => "; another case has its name, but other steps, kernels, data or seed, and --by-name compares the two",
             };
             unmatched.push(format!(
                 "{} ({}) is only in {names}{hint}",

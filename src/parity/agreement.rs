@@ -1,15 +1,22 @@
 //! Parity for `cargo test`: one closure on every device.
 
 use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
 
 use num_complex::Complex;
 
 use super::difference::{Difference, largest_group};
+use super::functions;
+use super::spread::{self, MAX_RUNS, RUNS_AT_A_TIME, Spread};
+use crate::backend::cpu::exec::Settings;
 use crate::device::{Device, DeviceBuilder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceId, DeviceKind};
 use crate::io::{Array, DType};
-use crate::workload::tolerance::Tolerance;
+use crate::shader::variation::Shares;
+use crate::workload::case::Plan;
+use crate::workload::tolerance::{Criterion, Tolerance};
 
 /// An element that devices can be compared on: an integer, a float or a complex number.
 pub trait Comparable: bytemuck::Pod + sealed::Sealed {}
@@ -34,19 +41,33 @@ comparable!(
     i64 => "i64", f32 => "f32", f64 => "f64", Complex<f32> => "c64", Complex<f64> => "c128"
 );
 
-/// Runs `work` on every device of the machine, and returns the result or the error that they agree on.
+/// Runs `work` on every device of the machine, and returns the values that they agree on.
 ///
-/// Integers must be equal. Floats may be as far apart as one kernel's rounding explains; [`Agreement`]
-/// sets another tolerance.
+/// Integers must be equal. Floats may be 4 units in the last place apart, or as far as rounding moves them:
+/// to measure that, `work` runs up to 33 more times on the CPU. [`Agreement`] sets another tolerance.
 ///
 /// ```no_run
-/// let keys = isogpu::assert_devices_agree(|gpu| {
+/// let keys = isogpu::assert_values_agree(|gpu| {
 ///     let mut keys = gpu.upload(&[3u32, 1, 2])?;
 ///     gpu.sort(&mut keys)?;
 ///     keys.download()
-/// })?;
+/// });
 /// assert_eq!(keys, [1, 2, 3]);
-/// # Ok::<(), isogpu::Error>(())
+/// ```
+///
+/// # Panics
+/// If `work` fails on any device, if the devices disagree, or if there are fewer than two.
+#[track_caller]
+pub fn assert_values_agree<T: Comparable>(work: impl FnMut(&Device) -> Result<Vec<T>>) -> Vec<T> {
+    Agreement::new().assert_values(work)
+}
+
+/// As [`assert_values_agree`], for a test of errors: devices also agree if they fail alike, even because none
+/// can compile a kernel, and that error is returned. A device that lacks a feature is left out.
+///
+/// ```no_run
+/// let result = isogpu::assert_devices_agree(|gpu| gpu.alloc::<u8>(usize::MAX)?.download());
+/// assert_eq!(result.unwrap_err().kind(), isogpu::ErrorKind::LimitExceeded);
 /// ```
 ///
 /// # Panics
@@ -63,13 +84,12 @@ pub fn assert_devices_agree<T: Comparable>(
 ///
 /// ```
 /// # use isogpu::Agreement;
-/// let sorted = Agreement::new().exact().allow_single_device().assert(|gpu| {
+/// let sorted = Agreement::new().exact().allow_single_device().assert_values(|gpu| {
 ///     let mut keys = gpu.upload(&[0.5f32, -1.0, 0.25])?;
 ///     gpu.sort(&mut keys)?;
 ///     keys.download()
-/// })?;
+/// });
 /// assert_eq!(sorted, [-1.0, 0.25, 0.5]);
-/// # Ok::<(), isogpu::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -97,7 +117,7 @@ impl Agreement {
         self
     }
 
-    /// An element agrees if it is within this many units in the last place.
+    /// An element agrees if it is within this many units in the last place. An integer's unit is 1.
     pub fn ulps(mut self, ulps: u64) -> Self {
         self.tolerance.get_or_insert_default().ulps = Some(ulps);
         self
@@ -121,6 +141,22 @@ impl Agreement {
         self
     }
 
+    /// Returns the values that the devices agree on.
+    ///
+    /// # Panics
+    /// If they disagree, or if `work` fails on any of them, even for want of a feature.
+    #[track_caller]
+    pub fn assert_values<T: Comparable>(
+        &self,
+        work: impl FnMut(&Device) -> Result<Vec<T>>,
+    ) -> Vec<T> {
+        match self.compare(work, false) {
+            Ok(Ok(values)) => values,
+            Ok(Err(error)) => panic!("every device failed with {}: {error}", error.kind()),
+            Err(disagreement) => panic!("{disagreement}"),
+        }
+    }
+
     /// As [`check`](Self::check), but panics if the devices disagree.
     #[track_caller]
     pub fn assert<T: Comparable>(
@@ -138,7 +174,15 @@ impl Agreement {
     /// A device that lacks a feature which the work needs is left out, and named on standard error.
     pub fn check<T: Comparable>(
         &self,
+        work: impl FnMut(&Device) -> Result<Vec<T>>,
+    ) -> Result<Result<Vec<T>>, Disagreement> {
+        self.compare(work, true)
+    }
+
+    fn compare<T: Comparable>(
+        &self,
         mut work: impl FnMut(&Device) -> Result<Vec<T>>,
+        may_skip: bool,
     ) -> Result<Result<Vec<T>>, Disagreement> {
         let not_compared = |why: &dyn fmt::Display| Disagreement {
             text: format!("nothing was compared: {why}"),
@@ -150,14 +194,18 @@ impl Agreement {
             .map_err(|error| not_compared(&error))?;
         devices.sort_by_key(|gpu| gpu.info().kind != DeviceKind::Cpu);
         let dtype: DType = T::DTYPE.parse().map_err(|error| not_compared(&error))?;
-        let mut results = Vec::new();
-        for gpu in devices {
-            let result = work(&gpu).and_then(|values| {
-                gpu.sync()?;
-                Array::from_bytes(dtype, &[values.len()], bytemuck::cast_slice(&values))
-            });
+        let mut work = |gpu: &Device| {
+            let values = work(gpu)?;
+            gpu.sync()?;
+            Array::from_bytes(dtype, &[values.len()], bytemuck::cast_slice(&values))
+        };
+        let (mut results, mut has_launched) = (Vec::new(), false);
+        for gpu in &devices {
+            let first = gpu.next_launch();
+            let result = work(gpu);
+            has_launched |= gpu.next_launch() > first;
             match result {
-                Err(error) if error.kind() == ErrorKind::MissingFeature => {
+                Err(error) if may_skip && error.kind() == ErrorKind::MissingFeature => {
                     eprintln!("skipped {}: {error}", gpu.info().id)
                 }
                 result => results.push((gpu.info().id, result)),
@@ -170,20 +218,16 @@ impl Agreement {
             )));
         }
 
-        let len = results
-            .iter()
-            .flat_map(|it| &it.1)
-            .map(Array::len)
-            .max()
-            .unwrap_or(0);
-        let tolerance = match dtype.is_integer() {
-            true => Tolerance::default(),
-            false => self
-                .tolerance
-                .unwrap_or(Tolerance::scaled(Tolerance::ulps_of_a_launch(len))),
+        let mut criterion = match self.tolerance {
+            Some(tolerance) => tolerance.into(),
+            None if dtype.is_integer() => Criterion::default(),
+            None => Criterion::measured(),
         };
+        if criterion.is_measured && has_launched {
+            self.measure(&devices, &results, &mut criterion, &mut work);
+        }
         let complaint =
-            |ours: usize, theirs: usize| compare(&results[ours], &results[theirs], tolerance);
+            |ours: usize, theirs: usize| compare(&results[ours], &results[theirs], &criterion);
         let group = largest_group(results.len(), |a, b| complaint(a, b).is_none());
         let others = Vec::from_iter((0..results.len()).filter(|it| !group.contains(it)));
         if others.is_empty() {
@@ -198,6 +242,70 @@ impl Agreement {
             odd_one_out,
         })
     }
+
+    fn laboratory(&self, settings: Settings) -> Option<Device> {
+        let builder = self
+            .devices
+            .clone()
+            .device(DeviceId::CPU)
+            .hardware_only(false);
+        builder
+            .portable_ops(settings.variation.is_some())
+            .cpu_settings(settings)
+            .open()
+            .ok()
+    }
+
+    /// Widens the criterion's spread, run by run, until the results agree by it.
+    fn measure(
+        &self,
+        devices: &[Device],
+        results: &[DeviceResult],
+        criterion: &mut Criterion,
+        work: &mut dyn FnMut(&Device) -> Result<Array>,
+    ) -> Option<()> {
+        let values = results.iter().map(|it| it.1.as_ref().ok());
+        let values = values.collect::<Option<Vec<_>>>()?;
+        let is_settled = |criterion: &Criterion| {
+            (values[1..].iter()).all(|it| Difference::between(it, values[0], criterion).agrees)
+        };
+        if is_settled(criterion) {
+            return None;
+        }
+        let errors = self.function_errors(devices).unwrap_or_default();
+        let start = Instant::now();
+        let mut spread = Spread::new(Arc::new(work(&self.laboratory(Settings::default())?).ok()?));
+        // Rounding may keep a loop from ending. No round takes less than a nanosecond.
+        let most_rounds = Some((start.elapsed().as_nanos() as u64).max(1 << 20));
+        for seed in 0..MAX_RUNS {
+            let settings = Settings {
+                most_rounds,
+                ..spread::settings(seed, errors)
+            };
+            spread.add(&work(&self.laboratory(settings)?).ok()?);
+            criterion.spread = spread.allowance(false);
+            if (seed + 1).is_multiple_of(RUNS_AT_A_TIME) && is_settled(criterion) {
+                break;
+            }
+        }
+        Some(())
+    }
+
+    fn function_errors(&self, devices: &[Device]) -> Option<Shares> {
+        let plan = Plan::new(&functions::case().ok()?, false).ok()?;
+        let probe = |gpu: &Device| Some(plan.run(gpu).1.pop()?.values);
+        let [a, b, c] = functions::calibrations().map(|variation| {
+            probe(&self.laboratory(Settings {
+                variation,
+                ..Settings::default()
+            })?)
+        });
+        let (a, b, c) = (a?, b?, c?);
+        let results = devices.iter().filter_map(probe);
+        Some(functions::worst(
+            results.map(|it| functions::shares(&it, [&a, &b, &c])),
+        ))
+    }
 }
 
 type DeviceResult = (DeviceId, Result<Array>);
@@ -205,7 +313,7 @@ type DeviceResult = (DeviceId, Result<Array>);
 fn compare(
     (id, ours): &DeviceResult,
     (peer, theirs): &DeviceResult,
-    tolerance: Tolerance,
+    criterion: &Criterion,
 ) -> Option<String> {
     fn blame(error: &Error) -> (ErrorKind, Option<&str>, Option<i128>) {
         let is_late = error.kind() == ErrorKind::OutOfBounds;
@@ -221,8 +329,8 @@ fn compare(
     };
     match (ours, theirs) {
         (Ok(ours), Ok(theirs)) if ours.len() == theirs.len() => {
-            let difference = Difference::between(ours, theirs, tolerance);
-            let lines = difference.lines(tolerance).join("\n");
+            let difference = Difference::between(ours, theirs, criterion);
+            let lines = difference.lines(criterion).join("\n");
             (!difference.agrees).then(|| format!("{id} against {peer}: {lines}"))
         }
         (Err(ours), Err(theirs)) if blame(ours) == blame(theirs) => None,

@@ -1,15 +1,20 @@
 //! Runs a failed case again in other ways, to find out why it failed.
 
+use std::time::Instant;
+
+use super::measure::patience;
 use super::probes::Probes;
 use super::report::{Finding, Record, Run};
 use super::session::{Job, Session};
-use super::verdict::{CaseVerdict, Status, are_alike, describe_failure};
+use super::verdict::{CaseVerdict, Status, are_alike};
 use super::worker::Manner;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::workload::case::Case;
 
 pub(super) const CAUSE: &str = "cause";
 const RERUNS: usize = 3;
+/// Fewer than any driver that is known to cut loops short allows.
+const SHORT_LOOP_ROUNDS: u64 = 30_000;
 
 /// A behaviour's name, and how to make the CPU backend have it as a device does.
 type Behaviour = (&'static str, fn(&Probes, &mut Manner));
@@ -40,17 +45,12 @@ impl Session {
         verdict: &CaseVerdict,
     ) -> Result<()> {
         let cells = &verdict.cells;
-        // Where every device gives the same error, that error says it all.
-        let is_puzzle = |&run: &usize| match cells[run].status {
-            Status::Differs => cells[run].first_read.is_some(),
-            Status::Error => record.runs[run].stop.is_none() && verdict.counterpart(run).is_some(),
-            _ => false,
-        };
-        let puzzles = Vec::from_iter((0..cells.len()).filter(is_puzzle));
+        let puzzles = verdict.puzzles(record);
         if puzzles.is_empty() {
             return Ok(());
         }
-        let job = self.job(case)?;
+        let mut job = self.job(case)?;
+        job.adopt(record);
         let mut findings = self.trace(case, record, verdict)?;
 
         let mut involved = puzzles.clone();
@@ -66,18 +66,85 @@ impl Session {
             )
         }));
 
-        let mut is_explained = involved.is_empty();
-        for &run in puzzles.iter().filter(|_| involved.is_empty()) {
+        // A race is reason enough, and would make any other seem to be confirmed.
+        let has_race = record.races.as_ref().is_some_and(|it| it.found.is_some());
+        let has_kernels = !case.document.kernels.is_empty();
+        let mut may_want_strict_mode = false;
+        for &run in puzzles.iter().filter(|_| has_kernels && !has_race) {
             let other = verdict.counterpart(run).map(|it| &record.runs[it]);
-            let cause = self.imitate(&job, &record.runs[run], other);
-            is_explained &= cause.is_some();
-            findings.extend(cause);
+            if involved.is_empty()
+                && let Some((cause, of_arithmetic)) = self.imitate(&job, &record.runs[run], other)
+            {
+                findings.push(cause);
+                may_want_strict_mode |= of_arithmetic;
+            } else if let Some(cause) = self.find_cause(&job, record, (verdict, run))? {
+                let label = &self.report.devices[record.runs[run].device].label;
+                let text = format!(
+                    "{}: varying only this for {label}, the CPU backend {}",
+                    cause.name, cause.proof
+                );
+                findings.push(Finding::new(CAUSE, text));
+                may_want_strict_mode |= cause.yields_to_strict_mode;
+            }
         }
-        if !is_explained && !case.document.kernels.is_empty() {
-            findings.push(self.sanitize(&job));
+        if may_want_strict_mode {
+            findings.extend(self.try_strict_mode(case));
+        } else if !findings.iter().any(|it| it.kind == CAUSE) {
+            self.rule_out(&job, record);
         }
         record.findings = findings;
         Ok(())
+    }
+
+    /// Says so if the case passes with strict kernels, or would need a device to have them.
+    fn try_strict_mode(&mut self, case: &Case) -> Option<Finding> {
+        let mut strict = case.clone();
+        (strict.document.kernels.values_mut()).for_each(|kernel| kernel.strict_float = true);
+        // A kernel may be one that strict mode refuses.
+        let record = self.run(&strict).ok()?;
+        let verdict = self.judge(&record);
+        let lacking = (record.runs.iter().zip(&verdict.cells))
+            .filter(|it| it.1.status == Status::Skipped)
+            .map(|it| self.report.devices[it.0.device].label.as_str());
+        let outcome = match Vec::from_iter(lacking).join(", ") {
+            lacking if lacking.is_empty() => "the case passes under it".to_owned(),
+            lacking => format!("it fixes every bit, but {lacking} cannot run the case under it"),
+        };
+        let text = format!("strict mode (--strict-float, or `strict_float = true`): {outcome}");
+        (!verdict.has_failed()).then(|| Finding::new("remedy", text))
+    }
+
+    /// Notes the probed behaviours that the case is blind to, so that none of them is listed as a suspect.
+    pub(super) fn rule_out(&mut self, job: &Job<'_>, record: &mut Record) {
+        let is_judged_alone = job.expectations.iter().all(|it| it.values.is_some());
+        if is_judged_alone && !self.judge(record).has_failed()
+            || job.case.document.kernels.is_empty()
+        {
+            return;
+        }
+        let start = Instant::now();
+        let Some(plain) = self.experiment(job, Manner::default(), None) else {
+            return;
+        };
+        let patience = Some(patience(start.elapsed()));
+        let changes: [(&str, &str, fn(&mut Manner)); 5] = [
+            ("a * b + c", "float", |it| it.fuse = Some(true)),
+            ("fma", "fma", |it| it.fuse = Some(false)),
+            ("subnormals", "float", |it| it.flush_subnormals = true),
+            ("subgroup size", "subgroup", |it| it.subgroup_size = Some(4)),
+            ("long loops", "loop", |it| {
+                it.most_rounds = Some(SHORT_LOOP_ROUNDS)
+            }),
+        ];
+        for (behaviour, needed, change) in changes {
+            let mut manner = Manner::default();
+            change(&mut manner);
+            if record.uses.contains(needed)
+                && self.experiment(job, manner, patience).as_ref() == Some(&plain)
+            {
+                record.ruled_out.insert(behaviour.to_owned());
+            }
+        }
     }
 
     /// Reads after every step, to find the one where a difference starts.
@@ -112,8 +179,13 @@ impl Session {
     }
 
     /// A behaviour is the cause if the CPU backend gives `ours` with it, and `other`, or else the expected
-    /// values, without it.
-    fn imitate(&mut self, job: &Job<'_>, ours: &Run, other: Option<&Run>) -> Option<Finding> {
+    /// values, without it. Also returns whether it is one that strict mode does away with.
+    fn imitate(
+        &mut self,
+        job: &Job<'_>,
+        ours: &Run,
+        other: Option<&Run>,
+    ) -> Option<(Finding, bool)> {
         let device = |run: &Run| self.report.devices[run.device].clone();
         let (our_device, their_device) = (device(ours), other.map(device));
         let opposite = Probes {
@@ -156,27 +228,9 @@ impl Session {
                 let proof = format!(
                     "varying only this, the CPU backend gives both {label}'s result and {theirs}"
                 );
-                Finding::new(CAUSE, format!("{names}: {proof}"))
+                let finding = Finding::new(CAUSE, format!("{names}: {proof}"));
+                (finding, !names.contains("subgroup"))
             })
         })
-    }
-
-    fn sanitize(&mut self, job: &Job<'_>) -> Finding {
-        let manner = Manner {
-            sanitize: true,
-            ..Manner::default()
-        };
-        let run = self.laboratory.run(job, manner, &self.settings);
-        let unexpected = run.outcome.failures.iter().find(|it| !it.is_expected);
-        match unexpected.map(|it| (it, it.error.kind())) {
-            Some((failure, ErrorKind::DataRace | ErrorKind::DivergentBarrier)) => {
-                Finding::new("race-detector", describe_failure(failure))
-            }
-            None if run.stop.is_none() && run.outcome.skipped.is_none() => Finding::new(
-                "race-detector",
-                "it found no data race and no missed barrier",
-            ),
-            _ => Finding::new("race-detector", "it could not run the case to its end"),
-        }
     }
 }

@@ -2,17 +2,28 @@
 
 mod agreement;
 mod difference;
+mod functions;
+mod lines;
+mod spread;
 
-pub use agreement::{Agreement, Comparable, Disagreement, assert_devices_agree};
+pub use agreement::{
+    Agreement, Comparable, Disagreement, assert_devices_agree, assert_values_agree,
+};
 
+#[cfg(feature = "cli")]
+mod causes;
 #[cfg(feature = "cli")]
 mod diagnose;
 #[cfg(feature = "cli")]
 mod frame;
 #[cfg(feature = "cli")]
+mod measure;
+#[cfg(feature = "cli")]
 mod probes;
 #[cfg(feature = "cli")]
 pub(crate) mod process;
+#[cfg(feature = "cli")]
+pub(crate) mod races;
 #[cfg(feature = "cli")]
 pub(crate) mod render;
 #[cfg(feature = "cli")]

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::report::{Run, Subject};
+use super::report::{Record, Run, Subject};
 use crate::error::Result;
 use crate::io::{Array, Element};
+use crate::shader::variation;
 use crate::workload::case::Case;
 use crate::workload::launch::{Extent, KernelSpec};
 
@@ -165,13 +166,22 @@ impl Probes {
 /// The probed things that a case's kernels mention. One that they do not is no suspect.
 pub(super) fn uses(case: &Case) -> BTreeSet<String> {
     let sources = case.document.kernels.values().flat_map(|it| &it.source);
-    let words = sources.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let code = sources
+        .flat_map(|it| it.lines())
+        .filter_map(|it| it.split("//").next());
+    let words = code.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
     let used = words.filter_map(|word| match word {
         "for" | "while" | "loop" => Some("loop"),
-        "f32" | "vec2f" | "vec3f" | "vec4f" | "f64" | "f16" => Some("float"),
+        "f32" | "f64" | "f16" => Some("float"),
+        _ if (word.starts_with("vec") || word.starts_with("mat")) && word.ends_with(['f', 'h']) => {
+            Some("float")
+        }
         "fma" => Some("fma"),
         _ if word.contains("subgroup") => Some("subgroup"),
-        _ => FUNCTIONS.iter().map(|it| it.0).find(|&name| name == word),
+        _ => variation::FUNCTIONS
+            .iter()
+            .map(|it| it.0)
+            .find(|&name| name == word),
     });
     used.map(str::to_owned).collect()
 }
@@ -180,10 +190,11 @@ pub(super) fn uses(case: &Case) -> BTreeSet<String> {
 pub(super) fn suspects(
     ours: &Subject,
     other: Option<&Subject>,
-    uses: &BTreeSet<String>,
+    record: &Record,
     is_float: bool,
 ) -> Vec<String> {
-    let is_float = is_float || uses.contains("float");
+    let uses = &record.uses;
+    let is_float = is_float && !uses.is_empty() || uses.contains("float");
     let worst = |name: &str| {
         let devices = std::iter::once(ours).chain(other);
         devices
@@ -204,7 +215,7 @@ pub(super) fn suspects(
         .probes
         .rows()
         .into_iter()
-        .filter(|(name, value)| matters(name, value));
+        .filter(|(name, value)| matters(name, value) && !record.ruled_out.contains(name));
     rows.filter_map(|(name, value)| {
         let own = format!("{name}: {value} on {}", ours.label);
         match other.zip(theirs.get(&name)) {

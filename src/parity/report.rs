@@ -14,14 +14,15 @@ use serde::{Deserialize, Serialize};
 use super::difference::Difference;
 use super::frame::{self, Arrays, Reader};
 use super::probes::Probes;
+use super::spread;
 use crate::device::Skipped;
 use crate::error::Result;
 use crate::info::DeviceInfo;
 use crate::io::{self, Array, in_file, invalid_file};
 use crate::workload::case::Place;
 use crate::workload::case::format::Known;
-use crate::workload::case::run::Outcome;
-use crate::workload::tolerance::Tolerance;
+use crate::workload::case::run::{Failure, Outcome};
+use crate::workload::tolerance::Criterion;
 
 const KIND: &str = "report";
 const MAX_DEVICES: usize = 256;
@@ -80,11 +81,31 @@ pub(crate) struct Record {
     pub seeds_tried: u32,
     /// The probed things that its kernels mention.
     pub uses: BTreeSet<String>,
+    /// The probed behaviours that were imitated, and changed nothing.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub ruled_out: BTreeSet<String>,
+    /// How many varied runs its reads' spreads come from.
+    pub spread_runs: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub races: Option<RaceSearch>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub known: Vec<Known>,
     pub runs: Vec<Run>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+}
+
+/// What the sanitiser made of a case.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RaceSearch {
+    pub budget_seconds: f64,
+    /// Whether the budget ran out.
+    pub is_late: bool,
+    /// Whether the case ran to its end.
+    pub is_complete: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub found: Option<Failure>,
 }
 
 /// One case on one device.
@@ -112,7 +133,8 @@ pub(crate) enum Stop {
 pub(crate) struct Observation {
     pub place: Place,
     pub buffer: String,
-    pub tolerance: Tolerance,
+    #[serde(flatten)]
+    pub criterion: Criterion,
     /// From the expected values, where the case or the reference has any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub distance: Option<Difference>,
@@ -122,6 +144,42 @@ pub(crate) struct Observation {
     /// In a file, which of its arrays holds the values.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub array: Option<usize>,
+    /// And which holds the spread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spread_array: Option<usize>,
+}
+
+impl Observation {
+    pub fn new(place: Place, buffer: String, criterion: Criterion, values: Arc<Array>) -> Self {
+        Self {
+            place,
+            buffer,
+            criterion,
+            distance: None,
+            values: Some(values),
+            array: None,
+            spread_array: None,
+        }
+    }
+
+    /// How this read differs from another of the same step. Each machine has measured a spread for its own
+    /// devices, and the wider one counts. A report from before spreads were measured takes the other's.
+    pub(super) fn against(&self, other: &Self) -> Option<(Difference, Criterion)> {
+        let criterion = match (&self.criterion.spread, &other.criterion.spread) {
+            (Some(ours), Some(theirs)) => Criterion {
+                spread: spread::widest(ours, theirs),
+                ..self.criterion.clone()
+            },
+            (None, Some(_))
+                if self.criterion.is_measured || !self.criterion.tolerance.is_exact() =>
+            {
+                other.criterion.clone()
+            }
+            _ => self.criterion.clone(),
+        };
+        let (ours, theirs) = self.values.as_ref().zip(other.values.as_ref())?;
+        Some((Difference::between(ours, theirs, &criterion), criterion))
+    }
 }
 
 /// Something that further runs showed about a difference.
@@ -161,14 +219,16 @@ impl Report {
                 .flat_map(|run| run.reads.iter_mut().enumerate())
             {
                 stored.resize(stored.len().max(at + 1), Vec::new());
-                read.array = read.values.take().map(|values| {
+                let mut store = |values| {
                     let same = stored[at].iter().copied().find(|&it| arrays[it] == values);
                     same.unwrap_or_else(|| {
                         stored[at].push(arrays.len());
                         arrays.push(values);
                         arrays.len() - 1
                     })
-                });
+                };
+                read.array = read.values.take().map(&mut store);
+                read.spread_array = read.criterion.spread.take().map(store);
             }
         }
         frame::write(writer, KIND, &report, &arrays)
@@ -224,14 +284,17 @@ impl Report {
                         None if read.distance.is_some() => None,
                         _ => return Err(wrong("values that are not there")),
                     };
+                    let spread = read.spread_array.take().map(|at| arrays.get(at).cloned());
+                    read.criterion.spread = (spread.map(|it| it.ok_or(())).transpose())
+                        .map_err(|()| wrong("a spread that is not there"))?;
                 }
             }
         }
         Ok(report)
     }
 
-    /// Adds the devices of `other`, labelled as being at `origin`, and joins cases by fingerprint.
-    pub fn absorb(&mut self, other: Self, origin: &str) {
+    /// Adds the devices of `other`, labelled as being at `origin`, and joins cases that have the same `key`.
+    pub fn absorb(&mut self, other: Self, origin: &str, key: fn(&Record) -> &String) {
         let (machines, devices) = (self.machines.len(), self.devices.len());
         self.machines.extend(other.machines);
         self.devices
@@ -243,18 +306,26 @@ impl Report {
         // A report may hold the same work under two names, and each joins one case.
         let mut unjoined = HashMap::<String, Vec<usize>>::new();
         for (at, case) in self.cases.iter().enumerate().rev() {
-            unjoined
-                .entry(case.fingerprint.clone())
-                .or_default()
-                .push(at);
+            unjoined.entry(key(case).clone()).or_default().push(at);
         }
         for mut case in other.cases {
             case.runs.iter_mut().for_each(|run| run.device += devices);
             (case.findings.iter_mut())
                 .for_each(|it| it.text = format!("{} (in {origin})", it.text));
-            match unjoined.get_mut(&case.fingerprint).and_then(Vec::pop) {
+            match unjoined.get_mut(key(&case)).and_then(Vec::pop) {
                 Some(at) => {
                     let joined = &mut self.cases[at];
+                    if joined.fingerprint == case.fingerprint {
+                        joined.ruled_out.append(&mut case.ruled_out);
+                    } else {
+                        joined.ruled_out.retain(|it| case.ruled_out.contains(it));
+                        joined.uses.append(&mut case.uses);
+                        let text = format!("{origin} has other steps, kernels, data or seed");
+                        joined.findings.push(Finding::new("edited", text));
+                    }
+                    joined.spread_runs += case.spread_runs.min(u32::MAX - joined.spread_runs);
+                    let searches = joined.races.take().into_iter().chain(case.races);
+                    joined.races = searches.max_by_key(|it| (it.found.is_some(), it.is_complete));
                     joined.runs.append(&mut case.runs);
                     joined.findings.append(&mut case.findings);
                     joined.known.append(&mut case.known);

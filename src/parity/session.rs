@@ -1,17 +1,21 @@
 //! Runs cases on devices, each in a worker process of its own.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::difference::Difference;
 use super::frame::Arrays;
 use super::probes::{self, Probes};
 use super::process::{Launcher, Worker};
+use super::races::RaceBudget;
 use super::report::{Observation, Record, Report, Run, Stop, Subject};
 use super::verdict::CaseVerdict;
 use super::worker::{Manner, Reply, Request};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceId, Profile};
+use crate::io::Array;
+use crate::shader::variation::Shares;
 use crate::workload::case::reference::Expectation;
 use crate::workload::case::run::Outcome;
 use crate::workload::case::{Case, Place, Plan};
@@ -30,7 +34,15 @@ pub(crate) struct Settings {
     /// For one case on one device.
     pub deadline: Duration,
     pub allow_native: bool,
+    pub races: RaceBudget,
+    /// Whether the report is to be saved, and so needs what a later comparison will.
+    pub saves: bool,
 }
+
+/// The values of each read, by its step and buffer.
+pub(super) type Readings = HashMap<(Place, String), Arc<Array>>;
+/// What a worker sends back: the step and buffer of each read, and then their values.
+type Answer = (Outcome, Vec<(Place, String)>, Arrays);
 
 /// A device, and the worker that has it, if one is alive.
 pub(super) struct Slot {
@@ -41,9 +53,17 @@ pub(super) struct Slot {
 
 /// A case that is ready to send, and what it should give.
 pub(super) struct Job<'a> {
-    case: &'a Case,
+    pub case: &'a Case,
     text: String,
-    expectations: Vec<Expectation>,
+    pub expectations: Vec<Expectation>,
+}
+
+impl Job<'_> {
+    pub fn by_read(&self) -> HashMap<(&Place, &str), &Expectation> {
+        let all = self.expectations.iter();
+        all.map(|it| ((&it.place, it.buffer.as_str()), it))
+            .collect()
+    }
 }
 
 pub(crate) struct Session {
@@ -54,6 +74,11 @@ pub(crate) struct Session {
     pub(super) slots: Vec<Slot>,
     /// This machine's CPU, for imitating other devices and looking for races.
     pub(super) laboratory: Slot,
+    /// For each device, once they have been needed.
+    pub(super) function_errors: Option<Vec<Shares>>,
+    pub(super) start: Instant,
+    /// How long the search for races has taken so far.
+    pub(super) searching: Duration,
 }
 
 impl Session {
@@ -65,6 +90,9 @@ impl Session {
             slots: Vec::new(),
             laboratory: Slot::new(&local, DeviceId::CPU),
             settings: settings.clone(),
+            function_errors: None,
+            start: Instant::now(),
+            searching: Duration::ZERO,
         };
         let mut found = session.add_machine(&local, "")?;
         for (command, number) in settings.remotes.iter().zip(1..) {
@@ -140,7 +168,7 @@ impl Session {
 
     /// Measures each device's arithmetic. A device that cannot be probed fails its cases soon enough.
     pub fn probe(&mut self) -> Result<()> {
-        let [a, b, c] = probes::cases()?.map(|case| self.run(&case).map(|it| it.runs));
+        let [a, b, c] = probes::cases()?.map(|case| self.on_all_devices(&self.job(&case)?));
         let runs = [a?, b?, c?];
         for (at, device) in self.report.devices.iter_mut().enumerate() {
             device.probes = Probes::read(runs.each_ref().map(|it| &it[at]));
@@ -160,9 +188,25 @@ impl Session {
         for tried in 1..=seeds {
             let mut case = case.clone();
             case.document.seed = case.document.seed.wrapping_add(tried - 1);
-            let mut record = self.run(&case)?;
+            let mut job = self.job(&case)?;
+            let mut record = self.run_job(&mut job, self.settings.saves && tried == 1)?;
             on_run();
-            let verdict = self.judge(&record);
+            let mut verdict = self.judge(&record);
+            if verdict.has_failed() && self.settings.saves && tried > 1 {
+                self.measure(&mut job, &mut record, true)?;
+                verdict = self.judge(&record);
+            }
+            let is_puzzle = !verdict.puzzles(&record).is_empty();
+            // After a crash or a hang, the laboratory would only meet the same.
+            if is_puzzle || tried == 1 && !verdict.has_failed() {
+                self.look_for_races(&job, &mut record, is_puzzle);
+                if record.races.as_ref().is_some_and(|it| it.found.is_some()) {
+                    verdict = self.judge(&record);
+                }
+            }
+            if self.settings.saves && tried == 1 && !verdict.has_failed() {
+                self.rule_out(&job, &mut record);
+            }
             if verdict.has_failed() {
                 record.seeds_tried = tried;
                 return Ok((record, case, verdict));
@@ -185,10 +229,32 @@ impl Session {
         })
     }
 
-    /// Runs `case` on all devices at the same time.
+    /// Runs `case` on all devices, and measures its spread of rounding if they differ.
     pub(super) fn run(&mut self, case: &Case) -> Result<Record> {
-        let (job, settings) = (&self.job(case)?, &self.settings);
-        let runs = std::thread::scope(|scope| {
+        self.run_job(&mut self.job(case)?, false)
+    }
+
+    fn run_job(&mut self, job: &mut Job<'_>, for_later: bool) -> Result<Record> {
+        let document = &job.case.document;
+        let mut record = Record {
+            name: document.name.clone(),
+            about: document.about.clone(),
+            fingerprint: job.case.fingerprint()?,
+            seed: document.seed,
+            seeds_tried: 1,
+            uses: probes::uses(job.case),
+            known: document.known.clone(),
+            runs: self.on_all_devices(job)?,
+            ..Record::default()
+        };
+        self.measure(job, &mut record, for_later)?;
+        Ok(record)
+    }
+
+    /// All at the same time.
+    pub(super) fn on_all_devices(&mut self, job: &Job<'_>) -> Result<Vec<Run>> {
+        let settings = &self.settings;
+        std::thread::scope(|scope| {
             let slots = self.slots.iter_mut();
             let threads = Vec::from_iter(
                 slots.map(|it| scope.spawn(|| it.run(job, Manner::default(), settings))),
@@ -199,20 +265,26 @@ impl Session {
                     .map_err(|_| Error::internal("judging a run panicked"))?;
                 Ok(Run { device, ..run })
             });
-            runs.collect::<Result<_>>()
-        });
-        let document = &case.document;
-        Ok(Record {
-            name: document.name.clone(),
-            about: document.about.clone(),
-            fingerprint: case.fingerprint()?,
-            seed: document.seed,
-            seeds_tried: 1,
-            uses: probes::uses(case),
-            known: document.known.clone(),
-            runs: runs?,
-            findings: Vec::new(),
+            runs.collect()
         })
+    }
+
+    /// What the laboratory reads, unless the case does not run to its end there within `patience`.
+    pub(super) fn experiment(
+        &mut self,
+        job: &Job<'_>,
+        manner: Manner,
+        patience: Option<Duration>,
+    ) -> Option<Readings> {
+        let deadline = self
+            .settings
+            .deadline
+            .min(patience.unwrap_or(Duration::MAX));
+        let answer = (self.laboratory).ask(job, manner, &self.settings, deadline);
+        let (outcome, reads, arrays) = answer.ok()?;
+        let is_whole =
+            outcome.skipped.is_none() && outcome.failures.iter().all(|it| it.is_expected);
+        is_whole.then(|| reads.into_iter().zip(arrays).collect())
     }
 }
 
@@ -226,76 +298,69 @@ impl Slot {
     }
 
     pub(super) fn run(&mut self, job: &Job<'_>, manner: Manner, settings: &Settings) -> Run {
+        let answer = self.ask(job, manner, settings, settings.deadline);
+        (answer.and_then(|it| observe(job, it))).unwrap_or_else(|stop| Run {
+            stop: Some(stop),
+            ..Run::default()
+        })
+    }
+
+    pub(super) fn ask(
+        &mut self,
+        job: &Job<'_>,
+        manner: Manner,
+        settings: &Settings,
+        deadline: Duration,
+    ) -> Result<Answer, Stop> {
         let request = Request::Run {
             device: self.id,
             like: settings.like.clone().map(Box::new),
-            manner,
+            manner: Box::new(manner),
             allow_native: settings.allow_native,
             case: job.text.clone(),
             files: job.case.attachments.keys().cloned().collect(),
         };
         let files = job.case.attachments.values().cloned().collect();
-        let worker = self
-            .worker
-            .take()
-            .map_or_else(|| Worker::start(&self.launcher), Ok);
-        let run =
-            worker.and_then(
-                |mut worker| match worker.ask(request, files, settings.deadline)? {
-                    (Reply::Ran { outcome, reads }, arrays) if reads.len() == arrays.len() => {
-                        // Nothing but a new process recovers from a real fault on CUDA.
-                        let is_really_lost = |error: &Error| {
-                            error.kind() == ErrorKind::DeviceLost
-                                && error.detail() != Some("injected fault")
-                        };
-                        if !outcome.failures.iter().any(|it| is_really_lost(&it.error)) {
-                            self.worker = Some(worker);
-                        }
-                        observe(job, outcome, reads, arrays)
-                    }
-                    (Reply::Refused(error), _) => {
-                        Err(Stop::Refused(format!("{}: {error}", error.kind())))
-                    }
-                    _ => Err(Stop::Crashed(
-                        "the worker's reply is not to the request".to_owned(),
-                    )),
-                },
-            );
-        run.unwrap_or_else(|stop| Run {
-            stop: Some(stop),
-            ..Run::default()
-        })
+        let mut worker = (self.worker.take()).map_or_else(|| Worker::start(&self.launcher), Ok)?;
+        match worker.ask(request, files, deadline)? {
+            (Reply::Ran { outcome, reads }, arrays) if reads.len() == arrays.len() => {
+                // Nothing but a new process recovers from a real fault on CUDA.
+                let is_really_lost = |error: &Error| {
+                    error.kind() == ErrorKind::DeviceLost
+                        && error.detail() != Some("injected fault")
+                };
+                if !outcome.failures.iter().any(|it| is_really_lost(&it.error)) {
+                    self.worker = Some(worker);
+                }
+                Ok((outcome, reads, arrays))
+            }
+            (Reply::Refused(error), _) => Err(Stop::Refused(format!("{}: {error}", error.kind()))),
+            _ => Err(Stop::Crashed(
+                "the worker's reply is not to the request".to_owned(),
+            )),
+        }
     }
 }
 
 /// Measures each read against what it should have given.
-fn observe(
-    job: &Job<'_>,
-    mut outcome: Outcome,
-    reads: Vec<(Place, String)>,
-    arrays: Arrays,
-) -> Result<Run, Stop> {
-    let expectations = job.expectations.iter();
-    let mut unread: HashMap<_, _> = expectations
-        .map(|it| ((it.place.clone(), it.buffer.clone()), it))
-        .collect();
+fn observe(job: &Job<'_>, (mut outcome, reads, arrays): Answer) -> Result<Run, Stop> {
+    let mut unread = job.by_read();
     let mut observations = Vec::new();
-    for (read, values) in reads.into_iter().zip(arrays) {
+    for (read, values) in reads.iter().zip(arrays) {
         let stray =
             || Stop::Crashed("the worker sent values that the case does not read".to_owned());
-        let expected = unread.remove(&read).ok_or_else(stray)?;
+        let expected = unread
+            .remove(&(&read.0, read.1.as_str()))
+            .ok_or_else(stray)?;
         let distance = (expected.values.as_ref())
-            .map(|it| Difference::between(&values, it, expected.tolerance));
+            .map(|it| Difference::between(&values, it, &expected.criterion));
         let is_kept = values.bytes().len() <= MAX_KEPT_BYTES
             || !distance.as_ref().is_some_and(|it| it.agrees);
-        observations.push(Observation {
-            place: read.0,
-            buffer: read.1,
-            tolerance: expected.tolerance,
-            distance,
-            values: is_kept.then_some(values),
-            array: None,
-        });
+        let (place, buffer) = read.clone();
+        let mut observation = Observation::new(place, buffer, expected.criterion.clone(), values);
+        observation.distance = distance;
+        observation.values.take_if(|_| !is_kept);
+        observations.push(observation);
     }
     if !unread.is_empty() && outcome.failures.is_empty() && outcome.skipped.is_none() {
         outcome

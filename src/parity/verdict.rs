@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::difference::{Difference, largest_group};
-use super::report::{Observation, Record, Report, Run, Stop, Subject};
+use super::report::{Observation, RaceSearch, Record, Report, Run, Stop, Subject};
 use crate::info::DeviceKind;
 use crate::workload::case::Place;
 use crate::workload::case::format::Known;
 use crate::workload::case::run::Failure;
+use crate::workload::tolerance::Criterion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -18,6 +19,8 @@ pub(crate) enum Status {
     /// Others differ from it, and nothing says which is right.
     Baseline,
     Differs,
+    /// Its values passed, but the kernel has a data race or misses a barrier.
+    Race,
     Error,
     Crashed,
     TimedOut,
@@ -32,7 +35,7 @@ impl Status {
     pub fn is_failure(self) -> bool {
         matches!(
             self,
-            Self::Differs | Self::Error | Self::Crashed | Self::TimedOut | Self::Fixed
+            Self::Differs | Self::Race | Self::Error | Self::Crashed | Self::TimedOut | Self::Fixed
         )
     }
 
@@ -41,6 +44,7 @@ impl Status {
             Self::Passed => "ok",
             Self::Baseline => "baseline",
             Self::Differs => "DIFFERS",
+            Self::Race => "RACE",
             Self::Error => "ERROR",
             Self::Crashed => "CRASHED",
             Self::TimedOut => "TIMED OUT",
@@ -83,6 +87,16 @@ impl CaseVerdict {
     pub fn was_compared(&self) -> bool {
         let counts = |cell: &Cell| !matches!(cell.status, Status::Skipped | Status::NotCompared);
         self.cells.iter().any(counts)
+    }
+
+    /// The runs whose failure takes more runs to understand. Where every device gives the same error, that says it all.
+    pub fn puzzles(&self, record: &Record) -> Vec<usize> {
+        let is_puzzle = |&run: &usize| match self.cells[run].status {
+            Status::Differs => self.cells[run].first_read.is_some(),
+            Status::Error => record.runs[run].stop.is_none() && self.counterpart(run).is_some(),
+            _ => false,
+        };
+        (0..self.cells.len()).filter(is_puzzle).collect()
     }
 
     /// The run that a failed one is best set beside.
@@ -152,10 +166,17 @@ impl CaseVerdict {
             [only] if cells[only].status != Status::Fixed => Some(only),
             _ => None,
         };
-        Self {
-            odd_one_out: odd_one_out.filter(|_| cells.iter().filter(is_sound).count() > 1),
-            cells,
+        let odd_one_out = odd_one_out.filter(|_| cells.iter().filter(is_sound).count() > 1);
+        if failed.is_empty()
+            && let Some(race) = record.races.as_ref().and_then(|it| it.found.as_ref())
+        {
+            for cell in cells.iter_mut().filter(|it| it.status != Status::Skipped) {
+                (cell.status, cell.summary) = (Status::Race, race.error.kind().to_string());
+                cell.details =
+                    vec!["the values show no fault, but nothing ensures that".to_owned()];
+            }
         }
+        Self { cells, odd_one_out }
     }
 }
 
@@ -189,7 +210,7 @@ fn judge_alone(run: &Run) -> Cell {
             Stop::Refused(why) => (Status::Error, why),
         };
         (cell.status, cell.details) = (status, vec![why.clone()]);
-    } else if cell.find_difference(run, "the expected values") {
+    } else if cell.find_difference(run, "the expected values", &HashMap::new()) {
         cell.details.extend(unexpected.map(describe_failure));
     } else if let Some(failure) = unexpected {
         cell.status = Status::Error;
@@ -211,16 +232,18 @@ fn judge_beside(run: &Run, mut cell: Cell, (peer, theirs, label): (usize, &Run, 
         (&read.place, &read.buffer)
     }
     let by_key: HashMap<_, _> = theirs.reads.iter().map(|read| (key(read), read)).collect();
-    for (read, distance) in run.reads.iter().zip(&mut cell.distances) {
+    let mut criteria = HashMap::new();
+    for (at, (read, distance)) in run.reads.iter().zip(&mut cell.distances).enumerate() {
         if let Some(other) = by_key.get(&key(read))
             && (read.distance.is_none() || other.distance.is_none())
-            && let (Some(ours), Some(others)) = (&read.values, &other.values)
+            && let Some((difference, criterion)) = read.against(other)
         {
-            *distance = Some(Difference::between(ours, others, read.tolerance));
+            *distance = Some(difference);
+            criteria.insert(at, criterion);
             cell.peer = Some(peer);
         }
     }
-    if cell.find_difference(run, label) {
+    if cell.find_difference(run, label, &criteria) {
         return cell;
     }
     if !run.reads.iter().map(key).eq(theirs.reads.iter().map(key)) {
@@ -234,7 +257,13 @@ fn judge_beside(run: &Run, mut cell: Cell, (peer, theirs, label): (usize, &Run, 
 }
 
 impl Cell {
-    fn find_difference(&mut self, run: &Run, other: &str) -> bool {
+    /// `criteria` has those that are not the reads' own.
+    fn find_difference(
+        &mut self,
+        run: &Run,
+        other: &str,
+        criteria: &HashMap<usize, Criterion>,
+    ) -> bool {
         let mut distances = self.distances.iter().enumerate();
         let found = distances.find_map(|(at, it)| Some((at, it.as_ref().filter(|it| !it.agrees)?)));
         let Some((at, difference)) = found else {
@@ -243,7 +272,7 @@ impl Cell {
         let read = &run.reads[at];
         self.status = Status::Differs;
         self.summary = brief(difference);
-        self.details = difference.lines(read.tolerance);
+        self.details = difference.lines(criteria.get(&at).unwrap_or(&read.criterion));
         self.details[0] = format!("{}, against {other}: {}", read.place, self.details[0]);
         self.first_read = Some(at);
         true
@@ -269,8 +298,15 @@ impl Cell {
 
 fn brief(difference: &Difference) -> String {
     match difference.relative_l2 {
+        _ if difference.forms.is_some() => "type or shape".to_owned(),
         _ if difference.unequal == 0 => "exact".to_owned(),
+        Some(0.0) if difference.agrees => "other bits".to_owned(),
+        Some(relative) if difference.agrees && difference.within_spread > 0 => {
+            format!("{relative:.1e} rounding")
+        }
         Some(relative) if difference.agrees => format!("{relative:.1e}"),
+        None if difference.agrees => format!("within {}", difference.max_ulps),
+        _ if difference.without_digits == difference.outside => "no good digits".to_owned(),
         _ => format!("{} of {}", difference.outside, difference.elements),
     }
 }
@@ -293,10 +329,8 @@ pub(super) fn are_alike(a: &Run, b: &Run) -> bool {
     }
     let agree = |(a, b): (&Observation, &Observation)| {
         let is_right = |read: &Observation| read.distance.as_ref().is_some_and(|it| it.agrees);
-        let values = a.values.as_ref().zip(b.values.as_ref());
         is_right(a) && is_right(b)
-            || is_right(a) == is_right(b)
-                && values.is_some_and(|(x, y)| Difference::between(x, y, a.tolerance).agrees)
+            || is_right(a) == is_right(b) && a.against(b).is_some_and(|it| it.0.agrees)
     };
     a.stop == b.stop
         && a.outcome.skipped == b.outcome.skipped
@@ -374,6 +408,21 @@ impl<'a> Verdict<'a> {
         }
     }
 
+    /// What the search for races came to, if there was one.
+    pub fn races(&self) -> Option<String> {
+        let searches = Vec::from_iter(self.report.cases.iter().flat_map(|it| &it.races));
+        let budgets = || searches.iter().map(|it| it.budget_seconds);
+        let budget = match (budgets().reduce(f64::min)?, budgets().reduce(f64::max)?) {
+            (least, most) if least == most => format!("{least} s"),
+            (least, most) => format!("{least} to {most} s"),
+        };
+        let clean = searches.iter().filter(|it| it.is_complete).count();
+        Some(format!(
+            "{clean} of {} cases with kernels are free of races, by a search of at most {budget} each",
+            searches.len()
+        ))
+    }
+
     /// What is known about why a case failed: the odd one out, the findings and, short of a cause, the suspects.
     pub fn explanation(&self, record: &Record, verdict: &CaseVerdict) -> Vec<(String, String)> {
         let device = |run: usize| &self.report.devices[record.runs[run].device];
@@ -385,11 +434,23 @@ impl<'a> Verdict<'a> {
             .iter()
             .map(|it| (it.kind.clone(), it.text.clone()));
         let mut lines = Vec::from_iter(odd.into_iter().chain(findings));
-        if record
-            .findings
-            .iter()
-            .any(|it| it.kind == super::diagnose::CAUSE)
-        {
+        let has_cause = (record.findings.iter()).any(|it| it.kind == super::diagnose::CAUSE);
+        let is_puzzle = !has_cause && !verdict.puzzles(record).is_empty();
+        let races = record.races.as_ref().and_then(|search| match search {
+            RaceSearch {
+                found: Some(race), ..
+            } => Some(describe_failure(race)),
+            RaceSearch { is_late: true, .. } => Some(format!(
+                "it did not finish within its budget of {} s; --sanitize-for sets another",
+                search.budget_seconds
+            )),
+            RaceSearch {
+                is_complete: false, ..
+            } => Some("it could not run the case to its end".to_owned()),
+            _ => is_puzzle.then(|| "it found no data race and no missed barrier".to_owned()),
+        });
+        lines.extend(races.map(|text| ("race-detector".to_owned(), text)));
+        if has_cause {
             return lines;
         }
         for (run, cell) in verdict.cells.iter().enumerate() {
@@ -398,9 +459,9 @@ impl<'a> Verdict<'a> {
             };
             let is_float = cell.distances[at]
                 .as_ref()
-                .is_some_and(|it| it.relative_l2.is_some());
+                .is_some_and(Difference::is_of_floats);
             let other = verdict.counterpart(run).map(device);
-            let suspects = super::probes::suspects(device(run), other, &record.uses, is_float);
+            let suspects = super::probes::suspects(device(run), other, record, is_float);
             lines.extend(
                 suspects
                     .into_iter()

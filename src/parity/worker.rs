@@ -13,6 +13,7 @@ use crate::backend::cpu::exec::Settings;
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceId, DeviceInfo, Profile};
+use crate::shader::variation::Variation;
 use crate::workload::case::run::Outcome;
 use crate::workload::case::{Case, Place, Plan};
 
@@ -20,6 +21,8 @@ pub(super) const REQUEST: &str = "request";
 pub(super) const REPLY: &str = "reply";
 
 /// How the CPU backend is to run kernels. Other backends ignore it.
+///
+/// A key that the first release lacks is left out at its default, so that its workers can still serve.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Manner {
@@ -27,6 +30,27 @@ pub(super) struct Manner {
     pub fuse: Option<bool>,
     pub flush_subnormals: bool,
     pub subgroup_size: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variation: Option<Variation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most_rounds: Option<u64>,
+    /// Built-in operations run as the kernels that GPUs have, so that the rest applies to them too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub portable_ops: bool,
+}
+
+impl Manner {
+    pub fn of(settings: Settings) -> Self {
+        Self {
+            sanitize: settings.sanitize,
+            fuse: settings.fuse,
+            flush_subnormals: settings.flush_subnormals,
+            subgroup_size: settings.subgroup_size,
+            variation: settings.variation,
+            most_rounds: settings.most_rounds,
+            portable_ops: true,
+        }
+    }
 }
 
 /// A worker refuses a key that it does not know, rather than run something other than what was asked.
@@ -37,7 +61,7 @@ pub(super) enum Request {
     Run {
         device: DeviceId,
         like: Option<Box<Profile>>,
-        manner: Manner,
+        manner: Box<Manner>,
         allow_native: bool,
         /// In the format of a case file.
         case: String,
@@ -123,7 +147,12 @@ pub(super) fn answer(
         fuse: manner.fuse,
         flush_subnormals: manner.flush_subnormals,
         subgroup_size: manner.subgroup_size,
+        variation: manner.variation,
+        most_rounds: manner.most_rounds,
     });
+    if manner.portable_ops {
+        builder = builder.portable_ops(true);
+    }
     if let Some(profile) = like {
         builder = builder.like(*profile);
     }

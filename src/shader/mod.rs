@@ -18,6 +18,7 @@ pub(crate) mod raise;
 mod reflect;
 mod translate;
 mod twin;
+pub(crate) mod variation;
 mod wgsl;
 
 use std::sync::Arc;
@@ -29,7 +30,7 @@ pub use interface::{Binding, BindingKind, Interface};
 pub(crate) use layout::Parts;
 pub use layout::{Layout, Member};
 pub(crate) use limits::MAX_SOURCE_BYTES;
-pub(crate) use lower::lower;
+pub(crate) use lower::{lower, lower_varied};
 pub use modules::read_kernel;
 pub(crate) use modules::{Files, add_module};
 pub use outline::Override;

@@ -9,6 +9,7 @@ use num_complex::Complex;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use rustfft::algorithm::{BluesteinsAlgorithm, MixedRadix};
 use rustfft::{FftDirection, FftNum, FftPlanner};
 
 use super::Buffers;
@@ -20,6 +21,9 @@ use crate::error::{Error, Result};
 const PIECE_POINTS: usize = 1 << 13;
 /// Neighbouring lines that are gathered together, so that whole cache lines are used.
 const NEIGHBOURS: usize = 16;
+/// rustfft may take a prime factor by Rader's algorithm, whose error on a signal with a mean grows as the factor's
+/// square root. Above this, Bluestein's is used.
+const LARGEST_RADER_PRIME: usize = 100;
 
 trait Scalar: FftNum + Pod {
     fn from_double(value: f64) -> Self;
@@ -41,6 +45,52 @@ struct Transform<T> {
     fft: Arc<dyn rustfft::Fft<T>>,
     /// Scratch from earlier calls. For a long line, fresh pages would add a tenth to the time.
     spare: Mutex<Vec<Vec<Complex<T>>>>,
+}
+
+/// What is left of `len` without its small prime factors.
+fn rough_part(len: usize) -> usize {
+    (2..=LARGEST_RADER_PRIME).fold(len.max(1), |mut rest, factor| {
+        while rest.is_multiple_of(factor) {
+            rest /= factor;
+        }
+        rest
+    })
+}
+
+fn plan<T: Scalar>(len: usize, direction: FftDirection) -> Arc<dyn rustfft::Fft<T>> {
+    let (mut planner, rough) = (FftPlanner::new(), rough_part(len));
+    if rough == 1 {
+        return planner.plan_fft(len, direction);
+    }
+    let lengths = [1, 3, 5, 9].map(|odd| odd * (2 * rough).div_ceil(odd).next_power_of_two());
+    let padded = planner.plan_fft(lengths.into_iter().fold(usize::MAX, usize::min), direction);
+    let chirped = Arc::new(BluesteinsAlgorithm::new(rough, padded));
+    match len / rough {
+        1 => chirped,
+        smooth => Arc::new(MixedRadix::new(
+            planner.plan_fft(smooth, direction),
+            chirped,
+        )),
+    }
+}
+
+enum RealPlan<R: ?Sized, T> {
+    Real(Arc<R>),
+    /// realfft makes its own complex plans, so a length with a large prime factor is transformed as complex.
+    Complex(Arc<dyn rustfft::Fft<T>>),
+}
+
+impl<R: ?Sized, T: Scalar> RealPlan<R, T> {
+    fn new(
+        len: usize,
+        direction: FftDirection,
+        real: fn(&mut RealFftPlanner<T>, usize) -> Arc<R>,
+    ) -> Self {
+        match rough_part(len) {
+            1 => Self::Real(real(&mut RealFftPlanner::new(), len)),
+            _ => Self::Complex(plan(len, direction)),
+        }
+    }
 }
 
 /// The complex transforms along some axes.
@@ -89,11 +139,15 @@ fn run_as<T: Scalar>(gpu: &Device, problem: &Problem, task: Task, buffers: &Buff
         Task::RealForward => {
             let rest = Passes::<T>::new(gpu, &problem.halved(), false)?;
             let real = gpu.cached((TypeId::of::<T>(), last_lines.len), || {
-                Ok(RealFftPlanner::<T>::new().plan_fft_forward(last_lines.len))
+                Ok(RealPlan::new(
+                    last_lines.len,
+                    FftDirection::Forward,
+                    RealFftPlanner::<T>::plan_fft_forward,
+                ))
             })?;
             gpu.run_on_host("fft", &written, &read, move |written, read| {
                 let output = cast_slice_mut(written[0]);
-                real_to_complex(&**real, last_lines, cast_slice(read[0]), output)?;
+                real_to_complex(&real, last_lines, cast_slice(read[0]), output)?;
                 rest.run(None, output, scale);
                 Ok(())
             })
@@ -101,7 +155,11 @@ fn run_as<T: Scalar>(gpu: &Device, problem: &Problem, task: Task, buffers: &Buff
         Task::RealInverse => {
             let rest = Passes::<T>::new(gpu, &problem.halved(), true)?;
             let real = gpu.cached((TypeId::of::<T>(), last_lines.len), || {
-                Ok(RealFftPlanner::<T>::new().plan_fft_inverse(last_lines.len))
+                Ok(RealPlan::new(
+                    last_lines.len,
+                    FftDirection::Inverse,
+                    RealFftPlanner::<T>::plan_fft_inverse,
+                ))
             })?;
             if !rest.0.is_empty() {
                 written.push(gpu.scratch(read[0].bytes())?);
@@ -114,7 +172,7 @@ fn run_as<T: Scalar>(gpu: &Device, problem: &Problem, task: Task, buffers: &Buff
                     spectrum = cast_slice(scratch);
                 }
                 let output = cast_slice_mut(output[0]);
-                complex_to_real(&**real, last_lines, spectrum, output, scale)
+                complex_to_real(&real, last_lines, spectrum, output, scale)
             })
         }
     }
@@ -132,7 +190,7 @@ impl<T: Scalar> Passes<T> {
         let passes = all.into_iter().map(|lines| {
             let transform = gpu.cached((lines.len, is_inverse), || {
                 Ok(Transform {
-                    fft: FftPlanner::<T>::new().plan_fft(lines.len, direction),
+                    fft: plan(lines.len, direction),
                     spare: Mutex::default(),
                 })
             })?;
@@ -313,31 +371,64 @@ fn map_lines<I: Pod + Sync, O: Pod + Send, T: Scalar>(
 }
 
 fn real_to_complex<T: Scalar>(
-    transform: &dyn RealToComplex<T>,
+    plan: &RealPlan<dyn RealToComplex<T>, T>,
     lines: Lines,
     input: &[T],
     output: &mut [Complex<T>],
 ) -> Result<()> {
-    let scratch_len = transform.get_scratch_len();
+    let scratch_len = match plan {
+        RealPlan::Real(real) => real.get_scratch_len(),
+        RealPlan::Complex(complex) => lines.len + complex.get_inplace_scratch_len(),
+    };
     map_lines(lines, input, output, scratch_len, |from, to, scratch| {
-        transform.process_with_scratch(from, to, scratch)
+        let complex = match plan {
+            RealPlan::Real(real) => return real.process_with_scratch(from, to, scratch),
+            RealPlan::Complex(complex) => complex,
+        };
+        let (line, scratch) = scratch.split_at_mut(lines.len);
+        (line.iter_mut().zip(from)).for_each(|(point, value)| *point = (*value).into());
+        complex.process_with_scratch(line, scratch);
+        to.copy_from_slice(&line[..to.len()]);
+        clear_imaginary_ends(to, lines.len);
+        Ok(())
     })
 }
 
+/// A real signal of `len` points has no imaginary part at frequency zero, nor at the highest.
+fn clear_imaginary_ends<T: Scalar>(spectrum: &mut [Complex<T>], len: usize) {
+    spectrum[0].im = T::zero();
+    if len.is_multiple_of(2) {
+        spectrum[len / 2].im = T::zero();
+    }
+}
+
 fn complex_to_real<T: Scalar>(
-    transform: &dyn ComplexToReal<T>,
+    plan: &RealPlan<dyn ComplexToReal<T>, T>,
     lines: Lines,
     input: &[Complex<T>],
     output: &mut [T],
     scale: T,
 ) -> Result<()> {
-    let scratch_len = transform.get_scratch_len();
+    let scratch_len = match plan {
+        RealPlan::Real(real) => real.get_scratch_len(),
+        RealPlan::Complex(complex) => lines.len + complex.get_inplace_scratch_len(),
+    };
     map_lines(lines, input, output, scratch_len, |from, to, scratch| {
-        from[0].im = T::zero();
-        if lines.len.is_multiple_of(2) {
-            from[lines.len / 2].im = T::zero();
+        clear_imaginary_ends(from, lines.len);
+        match plan {
+            RealPlan::Real(real) => real.process_with_scratch(from, to, scratch)?,
+            RealPlan::Complex(complex) => {
+                let (line, scratch) = scratch.split_at_mut(lines.len);
+                for (at, point) in line.iter_mut().enumerate() {
+                    *point = from
+                        .get(at)
+                        .copied()
+                        .unwrap_or_else(|| from[lines.len - at].conj());
+                }
+                complex.process_with_scratch(line, scratch);
+                (to.iter_mut().zip(line)).for_each(|(value, point)| *value = point.re);
+            }
         }
-        transform.process_with_scratch(from, to, scratch)?;
         to.iter_mut().for_each(|value| *value = *value * scale);
         Ok(())
     })

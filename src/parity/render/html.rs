@@ -32,9 +32,10 @@ pub(crate) fn html(verdict: &Verdict<'_>) -> String {
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <title>isogpu parity: {summary}</title>\n<style>\n{style}</style></head>\n<body>\n\
-         <h1>isogpu parity</h1><p id=\"summary\" class=\"{class}\">{summary}</p>\n\
+         <h1>isogpu parity</h1><p id=\"summary\" class=\"{class}\">{summary}</p>{races}\n\
          {matrix}\n{unmatched}<h2>Cases</h2>\n{cases}<h2>Machines</h2>\n{machines}\n</body></html>\n",
         summary = markup(&verdict.summary()),
+        races = String::from_iter(verdict.races().map(|it| format!("<p>{}</p>", markup(&it)))),
         style = include_str!("page.css"),
         matrix = matrix(verdict),
         machines = machines(verdict),
@@ -201,7 +202,9 @@ fn growth(verdict: &Verdict<'_>, record: &Record, case: &CaseVerdict) -> Option<
         Some(distances.map(|it| it.relative_l2.unwrap_or(0.0)).collect())
     });
     series.retain(|it| it.values.len() == shown.len());
-    let limits = shown.iter().map(|&it| reads[it].tolerance.relative);
+    let limits = shown
+        .iter()
+        .map(|&it| reads[it].criterion.tolerance.relative);
     series.extend(limits.collect::<Option<_>>().map(|values| Series {
         label: "tolerance".to_owned(),
         device: None,

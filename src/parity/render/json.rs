@@ -35,6 +35,8 @@ pub(crate) fn json(verdict: &Verdict<'_>) -> Value {
             },
             "seed": record.seed,
             "seeds_tried": record.seeds_tried,
+            "spread_runs": record.spread_runs,
+            "races": record.races,
             "results": Vec::from_iter(results),
             "findings": Vec::from_iter(findings.map(|(kind, text)| json!({ "kind": kind, "text": text }))),
         })
@@ -63,7 +65,8 @@ fn reads(run: &Run, cell: &Cell) -> Vec<Value> {
             json!({
                 "place": read.place,
                 "buffer": read.buffer,
-                "tolerance": read.tolerance,
+                "tolerance": read.criterion.tolerance,
+                "spread_measured": read.criterion.spread.is_some(),
                 "distance": distance,
                 "first_values": first_values(read),
             })

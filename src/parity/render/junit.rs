@@ -18,7 +18,7 @@ pub(crate) fn junit(verdict: &Verdict<'_>) -> String {
             let Some((run, cell)) = cell else { continue };
             let element = match cell.status {
                 Status::Passed | Status::Baseline => None,
-                Status::Differs | Status::Fixed => Some("failure"),
+                Status::Differs | Status::Race | Status::Fixed => Some("failure"),
                 Status::Error | Status::Crashed | Status::TimedOut => Some("error"),
                 Status::Skipped | Status::Known | Status::NotCompared => Some("skipped"),
             };

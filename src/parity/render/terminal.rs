@@ -49,7 +49,8 @@ pub(crate) fn terminal(verdict: &Verdict<'_>) -> String {
         );
     }
     let style = if verdict.is_success() { GOOD } else { BAD };
-    format!("{text}\n{style}{}{style:#}\n", verdict.summary())
+    let races = String::from_iter(verdict.races().map(|it| format!("{DIM}{it}{DIM:#}\n")));
+    format!("{text}\n{races}{style}{}{style:#}\n", verdict.summary())
 }
 
 fn devices(verdict: &Verdict<'_>) -> String {

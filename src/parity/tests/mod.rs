@@ -19,7 +19,7 @@ fn between<T: Element>(got: &[T], expected: &[T], tolerance: &str) -> Difference
     Difference::between(
         &got,
         &expected,
-        toml::from_str::<Tolerance>(tolerance).unwrap(),
+        &toml::from_str::<Tolerance>(tolerance).unwrap().into(),
     )
 }
 
@@ -29,8 +29,9 @@ fn exact_means_the_same_bits() {
     assert!(!between(&[0.0f32], &[-0.0], "").agrees);
     assert!(!between(&[f32::NAN], &[-f32::NAN], "").agrees);
     assert!(between(&[0.0, f32::NAN], &[-0.0, -f32::NAN], "ulps = 0").agrees);
-    // f64 cannot tell these apart, and no tolerance applies to them.
-    assert!(!between(&[u64::MAX], &[u64::MAX - 1], "relative = 1.0").agrees);
+    // f64 cannot tell these apart.
+    assert!(!between(&[u64::MAX], &[u64::MAX - 2], "absolute = 1.0").agrees);
+    assert!(between(&[u64::MAX], &[u64::MAX - 2], "absolute = 2.0").agrees);
     assert!(!between(&[1u32], &[1, 1], "").agrees);
 }
 
@@ -121,7 +122,7 @@ fn the_default_tolerance_catches_one_wrong_twiddle() {
                 let odd = odd * Complex::cis(std::f32::consts::TAU / len as f32);
                 (bins[k], bins[k + len / 2]) = (even + odd, even - odd);
                 assert!(
-                    !Difference::between(&wrong, &right, expected.tolerance).agrees,
+                    !Difference::between(&wrong, &right, &expected.criterion).agrees,
                     "{len}, {k}"
                 );
             }

@@ -218,7 +218,7 @@ fn damaged_reports() {
         let Ok(mut report) = Report::read(&bytes[..], Some(bytes.len() as u64)) else {
             return false;
         };
-        report.absorb(report.clone(), "again");
+        report.absorb(report.clone(), "again", |case| &case.fingerprint);
         let verdict = Verdict::new(&report);
         render::json(&verdict);
         for text in [
@@ -238,7 +238,7 @@ fn damaged_messages() {
     let request = Request::Run {
         device: DeviceId::CPU,
         like: Some(Box::new(Profile::load("webgpu").unwrap())),
-        manner: Manner::default(),
+        manner: Box::new(Manner::default()),
         allow_native: false,
         case: "steps = [{ read = 'x' }]\nbuffers.x.file = 'x.npy'".to_owned(),
         files: vec!["x.npy".to_owned()],

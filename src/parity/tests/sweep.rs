@@ -38,7 +38,7 @@ fn strikes(
     for (reading, expected) in readings.iter().zip(expectations) {
         let values = expected.values.as_ref().unwrap();
         assert!(
-            Difference::between(&reading.values, values, expected.tolerance).agrees,
+            Difference::between(&reading.values, values, &expected.criterion).agrees,
             "{context}"
         );
     }

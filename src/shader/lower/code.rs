@@ -27,6 +27,10 @@ pub(super) struct Cell {
 #[derive(Default)]
 pub(super) struct Code {
     pub strict: bool,
+    pub variation: Option<crate::shader::variation::Variation>,
+    /// Whether the variation has cancelled terms of a sum, and whether all of them.
+    pub has_cancelled: std::cell::Cell<bool>,
+    pub compensates: std::cell::Cell<bool>,
     state: RefCell<State>,
 }
 
@@ -124,8 +128,10 @@ impl State {
 
 impl Code {
     pub fn new(strict: bool) -> Self {
-        let state = RefCell::default();
-        Self { strict, state }
+        Self {
+            strict,
+            ..Self::default()
+        }
     }
 
     /// The body, the registers, and the number of labels.

@@ -170,7 +170,7 @@ impl<'a> Lowerer<'a> {
                     scalar: self.scalar_of(arg)?,
                     ty: self.type_of(arg),
                 };
-                self.built_in(fun, &call)?
+                self.varied_built_in(fun, &call)?
             }
             ref other => return Err(unexpected(other)),
         })

@@ -10,6 +10,7 @@ mod builtins;
 mod code;
 mod elementary;
 mod expression;
+mod liberties;
 mod loops;
 mod number;
 mod operators;
@@ -25,6 +26,7 @@ use naga::{Expression, Function, Handle, Module, Span, TypeInner};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ir::{self, Label};
+use super::variation::Variation;
 use super::{Program, limits};
 use crate::error::{Error, Result};
 use address::Address;
@@ -35,13 +37,22 @@ use variables::{Cells, Name, Placement};
 
 /// Recurses as deep as the kernel nests: call it, and drop its result, under [`with_deep_stack`](super::with_deep_stack).
 pub(crate) fn lower(program: &Program) -> Result<ir::Kernel> {
+    Ok(lower_varied(program, None)?.0)
+}
+
+/// Also returns whether [`Shortcut::Cancellation`](super::variation::Shortcut) left nothing of some sum.
+pub(crate) fn lower_varied(
+    program: &Program,
+    variation: Option<Variation>,
+) -> Result<(ir::Kernel, bool)> {
     let mut placement = Placement::default();
     loop {
-        let code = Code::new(program.options.strict_float);
+        let mut code = Code::new(program.options.strict_float);
+        code.variation = variation;
         let mut lowerer = Lowerer::new(program, &code, &placement);
         lowerer.entry_point()?;
         if lowerer.misplaced.is_empty() {
-            return Ok(lowerer.finish());
+            return Ok((lowerer.finish(), code.compensates.get()));
         }
         let misplaced = lowerer.misplaced;
         placement.move_to_memory(misplaced);

@@ -251,6 +251,9 @@ impl<'a> Number<'a> {
 
     /// The source's `+`. Unlike the operator, it takes in a product where the kernel is not strict.
     pub fn plus(self, other: Self) -> Self {
+        if let Some(varied) = super::liberties::sum(self, other, false) {
+            return varied;
+        }
         match (self.factors(), other.factors()) {
             (_, Some((a, b))) => a.multiply_add(Fusion::Allowed, b, self),
             (Some((a, b)), _) => a.multiply_add(Fusion::Allowed, b, other),
@@ -260,6 +263,9 @@ impl<'a> Number<'a> {
 
     /// As [`plus`](Self::plus), for `-`.
     pub fn minus(self, other: Self) -> Self {
+        if let Some(varied) = super::liberties::sum(self, other, true) {
+            return varied;
+        }
         match (self.factors(), other.factors()) {
             (Some((a, b)), _) => a.multiply_add(Fusion::Allowed, b, -other),
             (_, Some((a, b))) => a.multiply_add(Fusion::Allowed, -b, self),

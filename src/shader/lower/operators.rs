@@ -44,6 +44,9 @@ pub(super) fn dot<'a: 'b, 'b>(
 
 fn scalar_binary<'a>(op: BinaryOperator, a: Number<'a>, b: Number<'a>) -> Number<'a> {
     use BinaryOperator::*;
+    if let Some(varied) = super::liberties::binary(op, a, b) {
+        return varied;
+    }
     match op {
         Add => a.plus(b),
         Subtract => a.minus(b),
@@ -93,7 +96,7 @@ pub(super) fn convert(value: Number, from: Scalar, to: Scalar) -> Number {
     let signed = to.kind == ScalarKind::Sint;
     let bits = 8 * u32::from(to.width) - u32::from(signed);
     let greatest = ((1u128 << bits) - (1 << bits.saturating_sub(digits))) as f64;
-    let mut converted = value
+    let mut converted = super::liberties::before_conversion(value)
         .convert(target)
         .min(greatest.min(largest) as u64 as i64);
     if signed && (from.width == 2 || to.width == 2) {

@@ -9,19 +9,26 @@ use crate::workload::launch::{Extent, KernelSpec, PreparedKernel};
 use crate::workload::tolerance::Tolerance;
 
 impl Case {
-    /// Gives each read of floats this tolerance.
+    /// Gives each read this tolerance.
     pub fn tolerating(mut self, tolerance: Option<Tolerance>) -> Self {
-        for step in &mut self.document.steps {
-            if let Action::Read(read) = &mut step.action
-                && let Some(name) = self
-                    .document
-                    .buffers
-                    .get(&read.read)
-                    .and_then(|it| it.r#type.as_ref())
-                && name.parse().is_ok_and(|dtype: DType| !dtype.is_integer())
-            {
-                read.tolerance = tolerance;
+        let Document { steps, buffers, .. } = &mut self.document;
+        let holds_floats = |read: &Read| {
+            let name = buffers.get(&read.read).and_then(|it| it.r#type.as_ref());
+            name.is_some_and(|it| it.parse().is_ok_and(|dtype: DType| !dtype.is_integer()))
+        };
+        let reads = Vec::from_iter(steps.iter_mut().filter_map(|step| match &mut step.action {
+            Action::Read(read) => Some(read),
+            _ => None,
+        }));
+        let has_floats = reads.iter().any(|read| holds_floats(read));
+        for read in reads {
+            read.tolerance = match (holds_floats(read), has_floats) {
+                (true, _) => tolerance,
+                (false, true) => tolerance.map(Tolerance::for_integers_beside_floats),
+                (false, false) => tolerance,
             }
+            // Integers are exact anyway, and saying so would change the case's fingerprint.
+            .filter(|it| holds_floats(read) || !it.is_exact());
         }
         self
     }

@@ -434,16 +434,8 @@ impl Planner<'_> {
     fn read(&mut self, read: &format::Read) -> Result<ReadOp> {
         let buffer = self.buffer(&read.read)?;
         let like = &self.buffers[buffer].contents;
-        if let Some(tolerance) = read.tolerance {
-            let mut bounds = tolerance.absolute.into_iter().chain(tolerance.relative);
-            if bounds.any(|bound| !bound.is_finite() || bound < 0.0) {
-                return Err(invalid_file("a tolerance is finite, and not negative"));
-            }
-            if like.dtype.is_integer() && !tolerance.is_exact() {
-                return Err(invalid_file(
-                    "integers must match exactly, and take no tolerance",
-                ));
-            }
+        if read.tolerance.is_some_and(|it| !it.is_valid()) {
+            return Err(invalid_file("a tolerance is finite, and not negative"));
         }
         if read.every == Some(0) {
             return Err(invalid_file("`every` is at least 1"));

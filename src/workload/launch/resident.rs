@@ -82,6 +82,11 @@ impl Placement {
         (!is_dense).then_some(&self.binding.type_name)
     }
 
+    /// The binding's layout, if its scalars are not all of one type.
+    pub fn mixed_layout(&self) -> Option<&crate::shader::Layout> {
+        (self.binding.scalar.is_none()).then_some(&self.binding.layout)
+    }
+
     pub fn bytes(&self) -> usize {
         Packing::new(&self.binding).bytes(&self.form)
     }

@@ -12,12 +12,14 @@ use super::arithmetic::{self, Function, Places};
 use super::machine::{Masked, Step};
 use super::memory::{Action, Transfer};
 use super::registers::{Layout, Place, Shape};
+use super::rounding;
 use super::subgroup::{self, Combination};
 use crate::error::{Error, Result};
 use crate::shader::ir::{
     Access, Atomic, Binary, Fusion, Input, Kernel, Lane, Memory, Operand, Operation, Register,
     Statement, Subgroup, Type, Unary, Width,
 };
+use crate::shader::variation::scramble;
 
 /// Spare registers, by purpose. Those below this hold an instruction's flushed operands.
 const INTERMEDIATE: usize = 3;
@@ -36,18 +38,20 @@ pub(super) struct Code {
     pub masks: usize,
 }
 
-/// `watched` says which memory the sanitiser sees.
+/// `watched` says which memory the sanitiser sees. The sums of a kernel that `compensates` never round at random.
 pub(super) fn assemble(
     kernel: &Kernel,
     analysis: &Analysis,
     lanes: usize,
     settings: Settings,
+    compensates: bool,
     watched: &dyn Fn(Memory) -> bool,
 ) -> Result<Code> {
     let mut assembler = Assembler {
         kernel,
         analysis,
         settings,
+        compensates,
         watched,
         code: Code {
             steps: Vec::new(),
@@ -71,6 +75,7 @@ struct Assembler<'a> {
     kernel: &'a Kernel,
     analysis: &'a Analysis<'a>,
     settings: Settings,
+    compensates: bool,
     watched: &'a dyn Fn(Memory) -> bool,
     code: Code,
     places: Vec<Option<Place>>,
@@ -227,6 +232,7 @@ impl Assembler<'_> {
                     let (kind, waiting) = (scopes[scope].kind, masks[scope]);
                     if let ScopeKind::Loop = kind {
                         steps.extend(self.analysis.waits.then_some(Step::Pause));
+                        steps.extend(self.settings.most_rounds.map(|most| Step::Round { most }));
                         steps.push(Step::Jump { to: scope });
                         continue;
                     }
@@ -418,7 +424,7 @@ impl Assembler<'_> {
                 (arithmetic::convert(from, to), vec![value], from, to)
             }
         };
-        let function = function.filter(|_| to.width() == width);
+        let function = (self.at_random(operation).or(function)).filter(|_| to.width() == width);
         let mut function = function.ok_or_else(|| malformed(operation))?;
         let places = operands.iter().map(|&at| self.place(at, from.width()));
         let mut places = places.collect::<Result<Vec<_>>>()?;
@@ -426,28 +432,62 @@ impl Assembler<'_> {
             return self.write(result, function, &places);
         }
 
-        if self.settings.flush_subnormals && from == Type::F32 {
+        let flushes = self.settings.flush_subnormals && from == Type::F32;
+        if flushes {
             for (purpose, place) in places.iter_mut().enumerate() {
                 let (varying, wide) = (!place.is_uniform(), false);
                 let flushed = self.spare(purpose, Shape { varying, wide })?;
                 self.compute(arithmetic::flush(), flushed, &[*place]);
                 *place = flushed;
             }
-            if matches!(operation, Operation::MultiplyAdd(fusion, ..) if !self.fuses(fusion)) {
-                let of_floats = |op| arithmetic::binary(op, from).ok_or_else(|| malformed(op));
-                let product = self.spare(INTERMEDIATE, self.shape(result))?;
-                self.compute(of_floats(Binary::Multiply)?, product, &places[..2]);
+        }
+        if let Operation::MultiplyAdd(fusion, ty, [a, b, _]) = operation
+            && !self.fuses(fusion)
+            && (flushes || self.rounding_seed().is_some())
+        {
+            let [multiply, add] = [Binary::Multiply, Binary::Add].map(|op| {
+                let random = self.at_random(Operation::Binary(op, ty, a, b));
+                (random.or(arithmetic::binary(op, ty))).ok_or_else(|| malformed(op))
+            });
+            let product = self.spare(INTERMEDIATE, self.shape(result))?;
+            self.compute(multiply?, product, &places[..2]);
+            if flushes {
                 self.compute(arithmetic::flush(), product, &[product]);
-                (function, places) = (of_floats(Binary::Add)?, vec![product, places[2]]);
             }
+            (function, places) = (add?, vec![product, places[2]]);
         }
         self.write_computed(result, to, function, &places)
     }
 
+    fn rounding_seed(&self) -> Option<u32> {
+        (self.settings.variation.filter(|it| it.rounding)).map(|it| it.seed)
+    }
+
+    /// The form of `operation` that rounds at random, if it is to.
+    fn at_random(&self, operation: Operation) -> Option<Function> {
+        self.rounding_seed()?;
+        match operation {
+            Operation::Binary(op, ty, ..) if op == Binary::Multiply || !self.compensates => {
+                rounding::binary(op, ty)
+            }
+            Operation::MultiplyAdd(Fusion::Allowed | Fusion::Asked, ty, _) if !self.compensates => {
+                rounding::fused(ty)
+            }
+            Operation::Unary(Unary::ToHalf, ..) => Some(rounding::to_half()),
+            _ => None,
+        }
+    }
+
     fn fuses(&self, fusion: Fusion) -> bool {
+        // The first two seeds fuse everything and nothing.
+        let by_chance = self.rounding_seed().map(|seed| match seed {
+            0 | 1 => seed == 0,
+            _ => scramble(seed, self.position as u32) & 1 == 0,
+        });
+        let fuse = self.settings.fuse.or(by_chance);
         match fusion {
-            Fusion::Allowed => self.settings.fuse == Some(true),
-            Fusion::Asked => self.settings.fuse != Some(false),
+            Fusion::Allowed => fuse == Some(true),
+            Fusion::Asked => fuse != Some(false),
             Fusion::Needed => true,
         }
     }

@@ -55,6 +55,10 @@ pub(super) enum Step {
     },
     /// Comes once a turn in a loop that may be waiting for another workgroup.
     Pause,
+    /// Comes once a turn in every loop, where their rounds are limited.
+    Round {
+        most: u64,
+    },
     /// Shows the sanitiser the load or store that follows.
     Watch {
         address: Box<Address>,
@@ -80,6 +84,10 @@ pub(super) struct Batch {
     pub regions: Vec<Region>,
     pub active: Mask,
     pub subgroup_size: usize,
+    /// Set where sums and products round at random.
+    pub rounding_seed: Option<u32>,
+    /// Set where lanes take their turns at an atomic in a random order.
+    pub order_seed: Option<u32>,
     /// Of the latest load or store.
     pub offsets: RefCell<Box<Offsets>>,
     chunks: Range<usize>,
@@ -97,6 +105,7 @@ impl Batch {
 pub(super) enum Stop {
     Stray(Stray),
     Found(Finding),
+    TooManyRounds(u64),
     /// Another batch failed.
     Abandoned,
 }
@@ -120,6 +129,8 @@ impl Machine {
             regions,
             active: Mask::none(lanes),
             subgroup_size,
+            rounding_seed: None,
+            order_seed: None,
             chunks: 0..0,
             offsets: RefCell::new(Offsets::new()),
         };
@@ -149,6 +160,7 @@ impl Machine {
         let everyone = batch.active.clone();
         batch.chunks = 0..lanes.div_ceil(CHUNK);
         let (mut next, mut all_active, mut pauses) = (0, true, 0u32);
+        let mut rounds = 0;
         while let Some(step) = steps.get(next) {
             next += 1;
             let if_none = match *step {
@@ -192,6 +204,13 @@ impl Machine {
                         if is_abandoned() {
                             return Err(Stop::Abandoned);
                         }
+                    }
+                    continue;
+                }
+                Step::Round { most } => {
+                    rounds += 1;
+                    if rounds > most {
+                        return Err(Stop::TooManyRounds(most));
                     }
                     continue;
                 }

@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use bytemuck::Pod;
 
 use super::address::{self, Address, Offsets, Pattern, Region, Stray};
-use super::arithmetic;
 use super::isa::Compiled;
 use super::machine::Batch;
 use super::mask::{CHUNK, ones};
 use super::registers::{Place, chunk_of};
+use super::{permute, rounding};
 use crate::shader::ir::{Atomic, Binary, Type};
 
 /// A scalar in memory.
@@ -294,10 +294,24 @@ unsafe fn atomic<S: Scalar<Word = S> + Into<u64>>(
             Atomic::Load => None,
             Atomic::Store(_) | Atomic::Exchange(_) => Some(value),
             Atomic::CompareExchange { .. } => (old == expected.lane(lane).into()).then_some(value),
-            Atomic::Update(op, _) => Some(arithmetic::scalar(op, ty, old, value)),
+            Atomic::Update(op, _) => {
+                Some(rounding::scalar(op, ty, old, value, batch.rounding_seed))
+            }
         };
         new.map(S::truncate)
     };
+    if let Some(seed) = batch.order_seed {
+        let (first, lanes) = (batch.chunks().start * CHUNK, batch.chunks().len() * CHUNK);
+        for turn in 0..lanes as u64 {
+            let lane = first + permute(turn, lanes as u64, seed) as usize;
+            if batch.active.chunk(lane / CHUNK) >> (lane % CHUNK) & 1 == 1 {
+                let at = region.pointer(offsets.chunks[lane / CHUNK][lane % CHUNK]);
+                // SAFETY: the caller's promise.
+                result.set_lane(lane, unsafe { S::update(at, |old| change(lane, old)) });
+            }
+        }
+        return;
+    }
     let counts = matches!(op, Atomic::Update(Binary::Add, _)) && !ty.is_float();
     for chunk in batch.chunks() {
         if region.is_contended() {

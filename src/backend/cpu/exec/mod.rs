@@ -14,6 +14,7 @@ mod machine;
 mod mask;
 mod memory;
 mod registers;
+mod rounding;
 mod sanitizer;
 mod subgroup;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use self::worker::Worker;
 use crate::backend::host;
 use crate::error::{Error, Result};
 use crate::shader::ir;
+use crate::shader::variation::{Shortcut, Variation, scramble};
 use crate::shader::{self, Program, Role, SlotKind};
 
 /// Enough lanes to hide the cost of choosing an instruction, and few enough to stay in the nearest cache.
@@ -55,6 +57,9 @@ pub(crate) struct Settings {
     pub flush_subnormals: bool,
     /// Imitates another subgroup size: a power of two from 4 to 128.
     pub subgroup_size: Option<u32>,
+    pub variation: Option<Variation>,
+    /// A batch fails if its loops, taken together, go round more often than this.
+    pub most_rounds: Option<u64>,
 }
 
 /// The memory behind one of a program's slots.
@@ -112,14 +117,50 @@ pub(crate) struct Executable {
     sanitize: bool,
     has_loops: bool,
     waits: bool,
+    /// The seeds of a [`Variation`] that varies these.
+    rounding_seed: Option<u32>,
+    order_seed: Option<u32>,
 }
 
 impl Executable {
     pub fn new(program: &Program, settings: Settings) -> Result<Self> {
-        shader::with_deep_stack(|| Self::from_ir(&shader::lower(program)?, program, settings))
+        shader::with_deep_stack(|| {
+            let mut variation = settings
+                .variation
+                .map(|it| match program.options.strict_float {
+                    true => Variation {
+                        seed: it.seed,
+                        order: it.order,
+                        ..Variation::default()
+                    },
+                    false => it,
+                });
+            // A sum that algebra makes zero is there to catch what an addition lost, as in Kahan's method. That
+            // rests on sums taken as written and rounded to nearest, so a device that does otherwise has a fault.
+            let mut compensates = false;
+            if let Some(it) = variation.as_mut().filter(|it| it.rounding || it.regrouping) {
+                let cancelling = Variation {
+                    shortcut: Some(Shortcut::Cancellation),
+                    ..Variation::default()
+                };
+                compensates = shader::lower_varied(program, Some(cancelling))?.1;
+                it.regrouping &= !compensates;
+            }
+            let kernel = shader::lower_varied(program, variation)?.0;
+            let settings = Settings {
+                variation,
+                ..settings
+            };
+            Self::from_ir(&kernel, program, settings, compensates)
+        })
     }
 
-    fn from_ir(kernel: &ir::Kernel, program: &Program, settings: Settings) -> Result<Self> {
+    fn from_ir(
+        kernel: &ir::Kernel,
+        program: &Program,
+        settings: Settings,
+        compensates: bool,
+    ) -> Result<Self> {
         let threads = kernel.workgroup_size.iter().product::<u32>() as usize;
         let subgroup_size = settings.subgroup_size.unwrap_or(SUBGROUP_SIZE);
         let subgroup_fits = (4..=subgroup::MAX_SIZE as u32).contains(&subgroup_size);
@@ -145,7 +186,8 @@ impl Executable {
             ir::Memory::Workgroup(_) => true,
             ir::Memory::Private(_) | ir::Memory::Table(_) => false,
         };
-        let code = assemble::assemble(kernel, &analysis, lanes, settings, &is_watched)?;
+        let code =
+            assemble::assemble(kernel, &analysis, lanes, settings, compensates, &is_watched)?;
 
         let padded = |bytes: usize| bytes.next_multiple_of(16);
         let workgroup_bytes = kernel
@@ -217,6 +259,8 @@ impl Executable {
             sanitize: settings.sanitize,
             has_loops: analysis.has_loops,
             waits: analysis.waits,
+            rounding_seed: (settings.variation.filter(|it| it.rounding)).map(|it| it.seed),
+            order_seed: (settings.variation.filter(|it| it.order)).map(|it| it.seed),
         })
     }
 
@@ -262,6 +306,13 @@ impl Executable {
     }
 }
 
+/// Where a random order of `count` things has the one at `index`. Steps of a prime visit each once.
+fn permute(index: u64, count: u64, seed: u32) -> u64 {
+    const PRIMES: [u128; 3] = [(1 << 61) - 1, (1 << 62) - 57, (1 << 63) - 25];
+    let step = PRIMES[seed as usize % PRIMES.len()];
+    ((u128::from(index) * step + u128::from(scramble(seed, 0))) % u128::from(count)) as u64
+}
+
 /// What the cores share while they run one grid.
 struct Launch<'a> {
     workgroups: [u32; 3],
@@ -281,6 +332,15 @@ impl Launch<'_> {
         self.failure.get().is_some()
     }
 
+    /// The first workgroup of the batch that runs in place of the one at `first`.
+    fn shuffled(&self, first: u64, kernel: &Executable) -> u64 {
+        let size = self.batch_workgroups as u64;
+        match kernel.order_seed.filter(|_| !kernel.waits) {
+            Some(seed) => permute(first / size, self.count.div_ceil(size), seed) * size,
+            None => first,
+        }
+    }
+
     fn work(&self, kernel: &Executable) {
         let outcome = Worker::new(kernel, self).and_then(|mut worker| {
             loop {
@@ -293,7 +353,8 @@ impl Launch<'_> {
                     if self.has_failed() {
                         return Ok(());
                     }
-                    worker.run(first..end.min(first + self.batch_workgroups as u64))?;
+                    let first = self.shuffled(first, kernel);
+                    worker.run(first..self.count.min(first + self.batch_workgroups as u64))?;
                 }
             }
         });

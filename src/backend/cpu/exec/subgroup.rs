@@ -4,9 +4,10 @@
 
 use bytemuck::Pod;
 
-use super::arithmetic::{self, Function, Places};
+use super::arithmetic::{Function, Places};
 use super::machine::Batch;
 use super::mask::{CHUNK, ones};
+use super::rounding;
 use crate::shader::ir::{Binary, Lane, Span, Type, Width};
 
 pub(super) const MAX_SIZE: usize = 128;
@@ -124,7 +125,7 @@ impl Combination {
             for (copy, lane) in values.iter_mut().zip(lanes.clone()) {
                 *copy = value.lane(lane).into();
             }
-            self.scan(values);
+            self.scan(values, batch.rounding_seed);
             if span == Span::All {
                 broadcast(batch, places, first, narrow(values[values.len() - 1]));
             } else {
@@ -139,8 +140,8 @@ impl Combination {
     }
 
     /// Floats round, so they are combined in the order that the IR prescribes.
-    fn scan(self, values: &mut [u64]) {
-        let combine = |earlier, later| arithmetic::scalar(self.op, self.ty, earlier, later);
+    fn scan(self, values: &mut [u64], seed: Option<u32>) {
+        let combine = |earlier, later| rounding::scalar(self.op, self.ty, earlier, later, seed);
         if self.ty.is_float() {
             for power in 0..values.len().next_power_of_two().ilog2() {
                 for at in (1 << power..values.len()).rev() {

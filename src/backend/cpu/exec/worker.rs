@@ -61,6 +61,8 @@ impl<'a> Worker<'a> {
             subgroup_size as usize,
             code.masks,
         );
+        machine.batch.rounding_seed = kernel.rounding_seed;
+        machine.batch.order_seed = kernel.order_seed;
         if kernel.sanitize {
             let shadows = kernel.variables.iter().map(|variable| {
                 let is_storage = matches!(variable.home, Home::Slot { .. });
@@ -158,6 +160,10 @@ impl<'a> Worker<'a> {
         {
             Ok(()) | Err(Stop::Abandoned) => Ok(()),
             Err(Stop::Found(finding)) => Err(self.describe(finding)),
+            Err(Stop::TooManyRounds(most)) => Err(Error::new(
+                ErrorKind::LimitExceeded,
+                format!("the loops of `{}` went past {most} rounds", kernel.entry),
+            )),
             Err(Stop::Stray(stray)) => {
                 let workgroup = workgroups.start + (stray.lane / kernel.threads) as u64;
                 let thread = self.thread(workgroup, stray.lane % kernel.threads);

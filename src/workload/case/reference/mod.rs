@@ -1,7 +1,7 @@
 //! Follows a case on the host, to say what each read should give and how closely.
 //!
 //! It shares no code with a backend: a sort is the standard library's, and floats are f64. It cannot
-//! follow a kernel unless the case says what that does, but it still counts the steps for the tolerance.
+//! follow a kernel unless the case says what that does, but it still notes what each buffer has been through.
 
 mod fourier;
 mod pulse;
@@ -11,12 +11,13 @@ use std::sync::Arc;
 
 use num_complex::Complex64;
 
+use super::data::Contents;
 use super::fibre::FibreOp;
 use super::plan::{BufferId, Event, FftOp, LaunchOp, Op, Place, Plan};
 use crate::error::Result;
 use crate::io::{Array, DType, Scalar};
 use crate::ops::fft::Norm;
-use crate::workload::tolerance::Tolerance;
+use crate::workload::tolerance::{Criterion, Member, Tolerance};
 use fourier::{Transform, along};
 
 /// Beyond these the reference gives up, and devices are compared only with each other. Work is counted
@@ -31,7 +32,7 @@ pub(crate) struct Expectation {
     pub buffer: String,
     /// The case's own, or else the reference's, if that could follow.
     pub values: Option<Arc<Array>>,
-    pub tolerance: Tolerance,
+    pub criterion: Criterion,
 }
 
 #[derive(Clone, Default)]
@@ -49,30 +50,45 @@ enum Values {
 struct Rounding {
     /// A bound on the relative L2 error of built-in operations.
     relative: f64,
-    launches: u64,
-    /// A bound on the error of those launches.
-    scaled_ulps: u64,
+    /// A bit for each axis along which that error has spread.
+    axes: u64,
+    /// Launches that are known to multiply.
+    products: u64,
+    /// Whether a kernel of unknown arithmetic has had a part, so that the error can only be measured.
+    is_unbounded: bool,
 }
 
 impl Rounding {
     fn worst(self, other: Self) -> Self {
         Self {
             relative: self.relative.max(other.relative),
-            launches: self.launches.max(other.launches),
-            scaled_ulps: self.scaled_ulps.max(other.scaled_ulps),
+            axes: self.axes | other.axes,
+            products: self.products.max(other.products),
+            is_unbounded: self.is_unbounded || other.is_unbounded,
         }
     }
 
-    fn tolerance(self, dtype: DType) -> Tolerance {
-        if dtype.is_integer() || self.relative == 0.0 && self.launches == 0 {
-            return Tolerance::default();
+    fn is_exact(self) -> bool {
+        self.relative == 0.0 && self.products == 0 && !self.is_unbounded
+    }
+
+    fn criterion(self, contents: &Contents) -> Criterion {
+        if contents.dtype.is_integer() || self.is_exact() {
+            return Criterion::default();
         }
-        if self.relative == 0.0 {
-            return Tolerance::scaled(self.scaled_ulps);
+        if self.is_unbounded || self.relative == 0.0 {
+            return Criterion::measured();
         }
-        Tolerance {
-            relative: Some(self.relative + 2.0 * epsilon(dtype) * self.launches as f64),
-            ..Tolerance::default()
+        let relative = self.relative + 2.0 * epsilon(contents.dtype) * self.products as f64;
+        let axes = (0..contents.shape.len()).filter(|&axis| self.axes >> axis.min(63) & 1 == 1);
+        Criterion {
+            tolerance: Tolerance {
+                relative: Some(relative),
+                ..Tolerance::default()
+            },
+            is_measured: self.products > 0,
+            lines: Some(axes.collect()),
+            ..Criterion::default()
         }
     }
 }
@@ -113,12 +129,17 @@ impl Plan {
                         Op::Read(read) => (read.expect.clone(), read.tolerance),
                         _ => (None, None),
                     };
-                    let default = model.rounding[buffer].tolerance(model.dtype(buffer));
+                    let declared = &self.buffers[buffer];
+                    let default = || model.rounding[buffer].criterion(&declared.contents);
+                    let layout = declared.padded.as_ref().and_then(|it| it.mixed_layout());
                     expectations.push(Expectation {
                         place: self.place(moment),
                         buffer: self.buffers[buffer].name.clone(),
                         values: given.map_or_else(|| model.array(buffer), |it| Ok(Some(it)))?,
-                        tolerance: tolerance.unwrap_or(default),
+                        criterion: Criterion {
+                            members: layout.map(Member::all_of).unwrap_or_default(),
+                            ..tolerance.map_or_else(default, Criterion::from)
+                        },
                     });
                 }
                 _ => {}
@@ -145,6 +166,10 @@ impl Model<'_> {
             }
             Op::Copy { from, into } => {
                 self.rounding[into] = self.rounding[from];
+                let [source, target] = [from, into].map(|it| &self.plan.buffers[it].contents);
+                if source.shape != target.shape {
+                    self.rounding[into].axes = u64::MAX;
+                }
                 self.values[into] = match self.values[from].clone() {
                     _ if self.len(from) != self.len(into) => Values::Unknown,
                     Values::First if self.affords(from, 1) => {
@@ -232,10 +257,16 @@ impl Model<'_> {
         };
         let inputs = launch.storage.iter().map(|it| self.rounding[it.1]);
         let mut rounding = inputs.fold(Rounding::default(), Rounding::worst);
-        if !launch.is_strict || launch.product.is_some() {
-            let largest = launch.storage.iter().map(|it| self.len(it.1)).max();
-            rounding.launches += 1;
-            rounding.scaled_ulps += Tolerance::ulps_of_a_launch(largest.unwrap_or(0));
+        match launch.product {
+            Some([data, by]) => {
+                rounding.products += 1;
+                // The factors' lines need not be those of the data.
+                rounding.axes = match self.rounding[by].relative {
+                    0.0 => self.rounding[data].axes,
+                    _ => u64::MAX,
+                };
+            }
+            None => rounding.is_unbounded |= !launch.is_strict || !rounding.is_exact(),
         }
         for &buffer in &launch.written {
             (self.values[buffer], self.rounding[buffer]) = (Values::Unknown, rounding);
@@ -253,6 +284,11 @@ impl Model<'_> {
             .shape
             .last()
             .map_or(1, |&len| len.max(1));
+        let rank = self.plan.buffers[keys].contents.shape.len();
+        self.rounding[keys].axes |= 1 << rank.saturating_sub(1).min(63);
+        if let Some(values) = values {
+            self.rounding[values].axes = u64::MAX;
+        }
         let is_known = !matches!(self.values[keys], Values::Unknown) && self.affords(keys, row_len);
         let array = if is_known { self.array(keys)? } else { None };
         let order = array.map(|array| stable_order(&array, row_len, descending));
@@ -276,6 +312,7 @@ impl Model<'_> {
         let slack = fibre.iteration().map_or(0.0, |(planes, tolerance)| {
             tolerance * (steps / planes as f64).ceil()
         });
+        self.rounding[field].axes = u64::MAX;
         self.rounding[field].relative +=
             (steps + 2.0) * transform_error(points, self.dtype(field)) + slack;
 
@@ -294,6 +331,7 @@ impl Model<'_> {
         rounding.relative += lens()
             .map(|len| transform_error(len, self.dtype(fft.from)))
             .sum::<f64>();
+        rounding.axes |= (fft.axes.iter()).fold(0, |bits, &axis| bits | 1 << axis.min(63));
         self.rounding[fft.into] = rounding;
 
         let data = self
