@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::args::LikeArgs;
-use super::compare::OutputArgs;
+use super::compare::{OutputArgs, parse_tolerance};
 use super::run::KernelArgs;
 use super::{Console, Status};
 use crate::error::{Error, ErrorKind, Result};
@@ -98,12 +98,6 @@ fn parse_seconds(text: &str) -> Result<Duration> {
         .ok_or_else(|| Error::invalid_argument("expected a positive number of seconds"))
 }
 
-fn parse_tolerance(text: &str) -> Result<Tolerance> {
-    let bounds = if text == "exact" { "" } else { text };
-    toml::from_str(&bounds.replace(',', "\n"))
-        .map_err(|error| Error::invalid_argument(error.message()))
-}
-
 /// An empty path stands for none.
 fn parse_output(text: &str) -> Result<(String, PathBuf)> {
     let (name, path) = text.split_once('=').unwrap_or((text, ""));
@@ -139,11 +133,9 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     let bar = console.progress(cases.len() as u64 * u64::from(args.repeat));
     bar.set_message("probing the devices");
     let mut session = Session::open(settings)?;
-    let mut devices = session.report.devices.iter();
+    let mut devices = session.report.devices.iter().flat_map(|it| &it.info);
     let mut kernels = cases.iter().flat_map(|it| it.document.kernels.values());
-    if kernels.any(|it| it.twin.is_some())
-        && !devices.any(|it| it.info.id.backend() == Backend::Cuda)
-    {
+    if kernels.any(|it| it.twin.is_some()) && !devices.any(|it| it.id.backend() == Backend::Cuda) {
         console.warning("there is no CUDA device, so no twin runs, and only the WGSL is compared");
     }
     session.probe()?;

@@ -1,9 +1,10 @@
-//! Files: arrays as `.npy`, text tables or raw bytes; text; and outputs that appear whole.
+//! Files: arrays as `.npy` or `.npz`, text tables or raw bytes; text; and outputs that appear whole.
 
 mod array;
 mod binary;
 mod dtype;
 mod npy;
+mod npz;
 mod scalar;
 #[cfg(any(test, feature = "cli"))]
 mod staged;
@@ -42,6 +43,8 @@ pub(crate) struct ReadOptions {
     pub shape: Option<Vec<usize>>,
     /// One column of a table, by its name or by its number from 0.
     pub column: Option<String>,
+    /// One array of a `.npz` file. A path that ends in `.npz:NAME` says the same.
+    pub member: Option<String>,
     /// A table's decimal mark.
     pub decimal: Option<Decimal>,
 }
@@ -78,7 +81,53 @@ pub(crate) fn names_table(path: &Path) -> bool {
     matches!(Format::of(path), Some(Format::Table { .. }))
 }
 
-/// Reads a `.npy` file, a text table or raw bytes. Errors and notices name the file.
+/// Whether the extension names any format of arrays.
+pub(crate) fn names_array(path: &Path) -> bool {
+    Format::of(path).is_some()
+        || path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("npz"))
+}
+
+/// The file and the array that `FILE.npz:NAME` means, unless a file has that very name.
+pub(crate) fn split_member(path: &Path) -> Option<(&Path, &str)> {
+    let text = path.to_str().filter(|_| !path.exists())?;
+    let end = text.to_ascii_lowercase().find(".npz:")? + ".npz".len();
+    Some((Path::new(&text[..end]), &text[end + 1..]))
+}
+
+/// The names of the arrays in a file, if it is a `.npz` archive.
+pub(crate) fn archive_members(path: &Path) -> Result<Option<Vec<String>>> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let members = open(path).and_then(|(mut file, _)| {
+        let is_archive = npz::starts(&first_bytes(&mut file)?) && !is_raw(path);
+        is_archive
+            .then(|| Ok(npz::Archive::open(file)?.names()))
+            .transpose()
+    });
+    members.map_err(in_file(path))
+}
+
+/// The names of a table's columns, if it has them and all are read.
+pub(crate) fn table_headings(path: &Path, options: &ReadOptions) -> Option<Vec<String>> {
+    let is_whole = names_table(path) && path.is_file() && options.column.is_none();
+    let text = is_whole.then(|| read_text(path, MAX_UNSIZED_BYTES).ok())??;
+    table::headings(&text, options)
+}
+
+fn is_raw(path: &Path) -> bool {
+    matches!(Format::of(path), Some(Format::Raw))
+}
+
+fn first_bytes(file: &mut File) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    let read = file.take(npy::MAGIC.len() as u64).read_to_end(&mut start);
+    read.map(|_| start).map_err(read_failure)
+}
+
+/// Reads a `.npy` or `.npz` file, a text table or raw bytes. Errors and notices name the file.
 pub(crate) fn read_array(path: &Path, options: &ReadOptions) -> Result<Loaded> {
     let mut notices = Vec::new();
     let array = read_any_format(path, options, &mut notices)
@@ -110,10 +159,16 @@ pub(crate) fn stage_array(path: &Path, array: &Array) -> Result<Staged> {
 }
 
 fn read_any_format(path: &Path, options: &ReadOptions, notices: &mut Vec<String>) -> Result<Array> {
+    let (path, member) = match split_member(path) {
+        Some((archive, member)) => (archive, Some(member)),
+        None => (path, options.member.as_deref()),
+    };
     let (mut file, size) = open(path)?;
-    let mut start = Vec::new();
-    let mut first_bytes = (&mut file).take(npy::MAGIC.len() as u64);
-    first_bytes.read_to_end(&mut start).map_err(read_failure)?;
+    let start = first_bytes(&mut file)?;
+    let is_archive = npz::starts(&start) && !is_raw(path);
+    if member.is_some() && !is_archive {
+        return Err(invalid_file("it does not start as a .npz archive does"));
+    }
 
     let format = Format::of(path);
     let is_table = start != npy::MAGIC && matches!(format, Some(Format::Table { .. }));
@@ -122,8 +177,11 @@ fn read_any_format(path: &Path, options: &ReadOptions, notices: &mut Vec<String>
             "--column picks from a text table (.csv, .tsv or .txt), which this is not",
         ));
     }
-    if start == npy::MAGIC {
-        let array = npy::read(&mut file, size, notices)?;
+    if start == npy::MAGIC || is_archive {
+        let array = match is_archive {
+            true => npz::Archive::open(file)?.read(member, notices)?,
+            false => npy::read(&mut file, size, notices)?,
+        };
         let dtype = options.dtype.unwrap_or(array.dtype());
         let (array, fit) = array.cast(dtype, Fit::RoundedInteger)?;
         if fit == Fit::RoundedInteger {
@@ -135,9 +193,6 @@ fn read_any_format(path: &Path, options: &ReadOptions, notices: &mut Vec<String>
     let mut whole = start.as_slice().chain(file);
     match (format, options.dtype.or(options.default_dtype)) {
         (Some(Format::Raw), Some(dtype)) => read_raw(&mut whole, size, dtype),
-        _ if start.starts_with(b"PK\x03\x04") => Err(invalid_file(
-            "it is a zip archive, such as .npz or .xlsx; save the one array as .npy or .csv",
-        )),
         (Some(Format::Npy), _) if start.is_empty() => Err(invalid_file("the file is empty")),
         (Some(Format::Npy), _) => Err(invalid_file("it does not start as a .npy file does")),
         (Some(Format::Table { .. }), _) => {
@@ -191,6 +246,9 @@ pub(crate) fn invalid_file(message: impl Into<String>) -> Error {
 fn read_failure(cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::UnexpectedEof => invalid_file("the file is cut short"),
+        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => {
+            invalid_file(format!("it is damaged: {cause}"))
+        }
         _ => Error::new(ErrorKind::Io, format!("cannot read it: {cause}")),
     }
 }

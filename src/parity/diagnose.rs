@@ -168,7 +168,10 @@ impl Session {
                 "on {label}, `{}` first differs after {}",
                 read.buffer, read.place
             );
-            (verdict.cells[run].status == Status::Differs).then(|| Finding::new("first-step", text))
+            // Short of the read itself, there were no expected values to differ from.
+            let is_news = !read.place.action.starts_with("read ");
+            (is_news && verdict.cells[run].status == Status::Differs)
+                .then(|| Finding::new("first-step", text))
         });
         Ok(starts.collect())
     }

@@ -54,6 +54,9 @@ pub(crate) struct Difference {
     /// Elements that agree only because they are within the spread of rounding.
     #[serde(skip_serializing_if = "is_zero")]
     pub within_spread: u64,
+    /// Elements that agree only because their line is finite on neither side.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub on_spoilt_lines: u64,
     pub max_ulps: u64,
     /// The type and shape of each side, if those are what differs.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -205,6 +208,7 @@ struct Tally {
     without_digits: u64,
     not_finite: u64,
     within_spread: u64,
+    on_spoilt_lines: u64,
     max_ulps: u64,
     max_error: f64,
     squared_error: f64,
@@ -228,6 +232,7 @@ impl Tally {
 enum Standing {
     Same,
     Close,
+    OnSpoiltLine,
     WithinSpread,
     WithoutDigits,
     Outside,
@@ -371,7 +376,7 @@ impl<'a, T: Lane> Judge<'a, T> {
             || error.is_finite() && most_ulps.is_some_and(|most| ulps <= most);
         let standing = match self.lines.as_ref().map(|it| it.of(at)) {
             _ if bytemuck::bytes_of(&a) == bytemuck::bytes_of(&b) => Standing::Same,
-            Some(Line::Spoilt) => return (Standing::Close, 0, 0.0),
+            Some(Line::Spoilt) => return (Standing::OnSpoiltLine, 0, 0.0),
             Some(Line::Agrees) => Standing::Close,
             Some(Line::Differs(share)) if error <= share => Standing::Close,
             _ if is_close && !tolerance.is_exact() => Standing::Close,
@@ -412,6 +417,7 @@ impl<'a, T: Lane> Judge<'a, T> {
             }
             tally.unequal += u64::from(standing > Standing::Same);
             tally.within_spread += u64::from(standing == Standing::WithinSpread);
+            tally.on_spoilt_lines += u64::from(standing == Standing::OnSpoiltLine);
             tally.without_digits += u64::from(standing == Standing::WithoutDigits);
             tally.not_finite += u64::from(standing == Standing::NotFinite);
             tally.max_ulps = tally.max_ulps.max(most_ulps);
@@ -501,6 +507,7 @@ fn measure<T: Lane>(got: &Array, expected: &Array, criterion: &Criterion) -> Dif
         outside: if agrees { 0 } else { outside },
         without_digits: sum(|it| it.without_digits),
         not_finite,
+        on_spoilt_lines: sum(|it| it.on_spoilt_lines),
         within_spread: sum(|it| it.within_spread),
         max_ulps: tallies.iter().map(|it| it.max_ulps).max().unwrap_or(0),
         forms: None,

@@ -15,6 +15,8 @@ mod causes;
 #[cfg(feature = "cli")]
 mod diagnose;
 #[cfg(feature = "cli")]
+pub(crate) mod dumps;
+#[cfg(feature = "cli")]
 mod frame;
 #[cfg(feature = "cli")]
 mod measure;

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -57,14 +57,15 @@ impl Machine {
     }
 }
 
-/// A device under test.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A device under test, or a file that some program wrote.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Subject {
     /// Its id, and after an `@` where it is, if that is not here.
     pub label: String,
     /// An index into [`Report::machines`].
     pub machine: usize,
-    pub info: DeviceInfo,
+    /// A file has none, and no machine.
+    pub info: Option<DeviceInfo>,
     #[serde(default)]
     pub probes: Probes,
 }
@@ -232,6 +233,13 @@ impl Report {
             }
         }
         frame::write(writer, KIND, &report, &arrays)
+    }
+
+    /// Whether a regular file starts as a report does.
+    pub fn is_at(path: &Path) -> bool {
+        let (title, mut start) = (format!("isogpu {KIND}"), Vec::new());
+        let read = |file: File| file.take(title.len() as u64).read_to_end(&mut start);
+        path.is_file() && File::open(path).and_then(read).is_ok() && start == title.as_bytes()
     }
 
     pub fn open(path: &Path) -> Result<Self> {

@@ -156,9 +156,10 @@ impl Session {
             self.report.devices.push(Subject {
                 label: format!("{}{suffix}", info.id),
                 machine: self.report.machines.len(),
-                info: like
-                    .as_ref()
-                    .map_or_else(|| info.clone(), |it| it.impose(info)),
+                info: Some(
+                    like.as_ref()
+                        .map_or_else(|| info.clone(), |it| it.impose(info)),
+                ),
                 probes: Probes::default(),
             });
         }

@@ -123,7 +123,12 @@ impl CaseVerdict {
             |&run: &usize| matches!(cells[run].status, Status::Passed | Status::NotCompared);
         let open = Vec::from_iter((0..runs.len()).filter(is_open));
         let mut voters = Vec::from_iter(open.iter().copied().filter(|&run| known(run).is_none()));
-        voters.sort_by_key(|&run| device(run).info.kind != DeviceKind::Cpu);
+        voters.sort_by_key(|&run| {
+            device(run)
+                .info
+                .as_ref()
+                .is_none_or(|it| it.kind != DeviceKind::Cpu)
+        });
         let mut compared = HashMap::new();
         let mut compare = |ours: usize, theirs: usize| {
             let peer = (theirs, &runs[theirs], device(theirs).label.as_str());
@@ -182,7 +187,9 @@ impl CaseVerdict {
 
 /// By its id, its backend, or a part of its name or its driver's.
 fn is_about(known: &Known, device: &Subject) -> bool {
-    let (wanted, info) = (known.device.to_lowercase(), &device.info);
+    let (wanted, Some(info)) = (known.device.to_lowercase(), &device.info) else {
+        return false;
+    };
     match wanted.parse::<crate::info::DeviceId>() {
         Ok(id) if wanted.contains(':') => id == info.id,
         Ok(id) => id.backend() == info.id.backend(),
@@ -300,6 +307,7 @@ fn brief(difference: &Difference) -> String {
     match difference.relative_l2 {
         _ if difference.forms.is_some() => "type or shape".to_owned(),
         _ if difference.unequal == 0 => "exact".to_owned(),
+        _ if difference.agrees && difference.on_spoilt_lines > 0 => "not finite".to_owned(),
         Some(0.0) if difference.agrees => "other bits".to_owned(),
         Some(relative) if difference.agrees && difference.within_spread > 0 => {
             format!("{relative:.1e} rounding")
@@ -371,6 +379,25 @@ impl<'a> Verdict<'a> {
         &self.report.devices[run.device].label
     }
 
+    /// Whether files stand in for devices, and arrays for cases.
+    pub fn is_of_files(&self) -> bool {
+        self.report.machines.is_empty() && !self.report.devices.is_empty()
+    }
+
+    /// What a row of the table is.
+    pub fn noun(&self) -> &'static str {
+        if self.is_of_files() { "array" } else { "case" }
+    }
+
+    /// The same, for a heading.
+    pub fn title(&self) -> &'static str {
+        if self.is_of_files() {
+            "Arrays"
+        } else {
+            "Cases"
+        }
+    }
+
     pub fn failed(&self) -> usize {
         self.cases.iter().filter(|it| it.has_failed()).count()
     }
@@ -382,7 +409,10 @@ impl<'a> Verdict<'a> {
     pub fn is_success(&self) -> bool {
         let mut cells = self.cases.iter().flat_map(|it| &it.cells);
         let has_values = cells.any(|cell| !cell.distances.is_empty());
-        self.failed() == 0 && (self.compared() > 0 || self.may_compare_nothing && has_values)
+        let is_whole = self.unmatched.is_empty() || !self.is_of_files();
+        self.failed() == 0
+            && is_whole
+            && (self.compared() > 0 || self.may_compare_nothing && has_values)
     }
 
     pub fn summary(&self) -> String {
@@ -401,6 +431,7 @@ impl<'a> Verdict<'a> {
         let counts =
             Vec::from_iter(counts.map(|(count, what)| format!("{count} {what}"))).join(", ");
         match compared == 0 && !self.is_success() {
+            true if self.is_of_files() => format!("nothing was compared ({counts})"),
             true => format!(
                 "nothing was compared ({counts}): a case needs a read, and expected values or a second device"
             ),

@@ -71,6 +71,19 @@ pub(super) fn read(text: &str, options: &ReadOptions, notices: &mut Vec<String>)
     Ok(array)
 }
 
+/// The cells of the row above the numbers, if there is one for each column.
+pub(super) fn headings(text: &str, options: &ReadOptions) -> Option<Vec<String>> {
+    let layout = Layout::find(text, options, &mut Vec::new()).ok()?;
+    let above = rows(text).take_while(|row| row.line < layout.first_line);
+    let mut cells = Vec::new();
+    (layout.separator).split(
+        above.filter(|row| row.comment().is_none()).last()?.text,
+        &mut cells,
+    );
+    let cells = cells.get(layout.columns.clone())?;
+    Some(cells.iter().map(|cell| cell.trim().to_owned()).collect())
+}
+
 /// Writes one row for each run of the last axis, or one column if that is the only axis.
 /// Every value has the fewest digits that read back as the same bits.
 pub(super) fn write(writer: &mut dyn Write, array: &Array, separator: char) -> io::Result<()> {

@@ -23,7 +23,8 @@ pub(crate) fn html(verdict: &Verdict<'_>) -> String {
     let unmatched = match verdict.unmatched.is_empty() {
         true => String::new(),
         false => format!(
-            "<h2>Cases that do not match up</h2>{}",
+            "<h2>{} that do not match up</h2>{}",
+            verdict.title(),
             block(&verdict.unmatched)
         ),
     };
@@ -33,12 +34,16 @@ pub(crate) fn html(verdict: &Verdict<'_>) -> String {
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <title>isogpu parity: {summary}</title>\n<style>\n{style}</style></head>\n<body>\n\
          <h1>isogpu parity</h1><p id=\"summary\" class=\"{class}\">{summary}</p>{races}\n\
-         {matrix}\n{unmatched}<h2>Cases</h2>\n{cases}<h2>Machines</h2>\n{machines}\n</body></html>\n",
+         {matrix}\n{unmatched}<h2>{title}</h2>\n{cases}{machines}\n</body></html>\n",
         summary = markup(&verdict.summary()),
         races = String::from_iter(verdict.races().map(|it| format!("<p>{}</p>", markup(&it)))),
         style = include_str!("page.css"),
         matrix = matrix(verdict),
-        machines = machines(verdict),
+        title = verdict.title(),
+        machines = match verdict.is_of_files() {
+            true => String::new(),
+            false => format!("<h2>Machines</h2>\n{}", machines(verdict)),
+        },
     )
 }
 
@@ -57,7 +62,7 @@ fn table(verdict: &Verdict<'_>, id: &str, rows: &str) -> String {
         format!(
             "<th>{}<small>{}</small></th>",
             markup(&device.label),
-            markup(&device.info.name)
+            markup(device.info.as_ref().map_or("", |it| &it.name))
         )
     });
     format!(
@@ -114,7 +119,7 @@ fn section(verdict: &Verdict<'_>, at: usize, record: &Record, case: &CaseVerdict
     ];
     format!(
         "<details{}><summary><span{}>{}</span><span class=\"about\">{}</span></summary>\
-         <div id=\"case-{at}\">{}<div class=\"plots\">{}</div><small>fingerprint {}, seed {}</small></div></details>\n",
+         <div id=\"case-{at}\">{}<div class=\"plots\">{}</div><small>{}</small></div></details>\n",
         if case.has_failed() { " open" } else { "" },
         if case.has_failed() {
             " class=\"bad\""
@@ -125,8 +130,14 @@ fn section(verdict: &Verdict<'_>, at: usize, record: &Record, case: &CaseVerdict
         markup(&record.about),
         block(&lines),
         String::from_iter(plots.iter().flatten().filter_map(Plot::figure)),
-        markup(&record.fingerprint),
-        record.seed,
+        match verdict.is_of_files() {
+            true => String::new(),
+            false => format!(
+                "fingerprint {}, seed {}",
+                markup(&record.fingerprint),
+                record.seed
+            ),
+        },
     )
 }
 
@@ -254,7 +265,10 @@ fn machines(verdict: &Verdict<'_>) -> String {
 }
 
 fn facts(verdict: &Verdict<'_>, device: &Subject) -> Vec<(String, String)> {
-    let (info, machine) = (&device.info, &verdict.report.machines[device.machine]);
+    let Some(info) = &device.info else {
+        return Vec::new();
+    };
+    let machine = &verdict.report.machines[device.machine];
     let features = Vec::from_iter(info.features.iter().map(|it| it.name()));
     let general = [
         ("kind", Some(info.kind.to_string())),

@@ -36,7 +36,10 @@ pub(crate) fn junit(verdict: &Verdict<'_>) -> String {
     // Or a CI server that reads only this file would show such a run as green.
     if !verdict.is_success() && verdict.failed() == 0 {
         let test = Test {
-            name: "something was compared".to_owned(),
+            name: match verdict.compared() {
+                0 => "something was compared".to_owned(),
+                _ => "every array is on every side".to_owned(),
+            },
             seconds: 0.0,
             outcome: Some(("failure", verdict.summary(), verdict.unmatched.clone())),
         };

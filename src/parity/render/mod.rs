@@ -58,6 +58,7 @@ fn by_device<'a>(
 fn duration(run: &Run) -> String {
     match run.outcome.milliseconds {
         _ if run.stop.is_some() || run.outcome.skipped.is_some() => String::new(),
+        0.0 => String::new(),
         ms if ms < 10.0 => format!("{ms:.1} ms"),
         ms if ms < 1000.0 => format!("{ms:.0} ms"),
         ms => format!("{:.1} s", ms / 1000.0),

@@ -30,7 +30,10 @@ fn widest<'a>(texts: impl IntoIterator<Item = &'a String>) -> usize {
 }
 
 pub(crate) fn terminal(verdict: &Verdict<'_>) -> String {
-    let mut text = devices(verdict) + "\n" + &table(verdict);
+    let mut text = match verdict.is_of_files() {
+        true => table(verdict),
+        false => devices(verdict) + "\n" + &table(verdict),
+    };
     for (record, case) in verdict.rows() {
         let lines = notes(verdict, record, case);
         if !lines.is_empty() {
@@ -40,7 +43,11 @@ pub(crate) fn terminal(verdict: &Verdict<'_>) -> String {
         }
     }
     if !verdict.unmatched.is_empty() {
-        let _ = writeln!(text, "\n{BOLD}Cases that do not match up{BOLD:#}");
+        let _ = writeln!(
+            text,
+            "\n{BOLD}{} that do not match up{BOLD:#}",
+            verdict.title()
+        );
         text.extend(
             verdict
                 .unmatched
@@ -57,27 +64,34 @@ fn devices(verdict: &Verdict<'_>) -> String {
     let report = verdict.report;
     let labels = Vec::from_iter(report.devices.iter().map(|it| printable(&it.label)));
     let width = widest(&labels);
-    let lines = report.devices.iter().zip(&labels).map(|(device, label)| {
-        let (info, machine) = (&device.info, &report.machines[device.machine]);
-        let mut about = format!(
-            "{} ({}; {} {})",
-            info.name, info.driver, machine.arch, machine.os
-        );
-        if let Some(like) = &info.like {
-            let _ = write!(
-                about,
-                ", imitating the limits of {like} but not its arithmetic"
+    let lines = report
+        .devices
+        .iter()
+        .zip(&labels)
+        .filter_map(|(device, label)| {
+            let (info, machine) = (device.info.as_ref()?, &report.machines[device.machine]);
+            let mut about = format!(
+                "{} ({}; {} {})",
+                info.name, info.driver, machine.arch, machine.os
             );
-        }
-        format!("{BOLD}{label:width$}{BOLD:#}  {}\n", printable(&about))
-    });
+            if let Some(like) = &info.like {
+                let _ = write!(
+                    about,
+                    ", imitating the limits of {like} but not its arithmetic"
+                );
+            }
+            Some(format!(
+                "{BOLD}{label:width$}{BOLD:#}  {}\n",
+                printable(&about)
+            ))
+        });
     lines.collect()
 }
 
 fn table(verdict: &Verdict<'_>) -> String {
     let names = Vec::from_iter(verdict.rows().map(|it| printable(&it.0.name)));
-    let width = widest(&names).max("case".len());
-    let mut heading = format!("{:width$}", "case");
+    let width = widest(&names).max(verdict.noun().len());
+    let mut heading = format!("{:width$}", verdict.noun());
     let mut lines = Vec::from_iter(names.iter().map(|name| format!("{name:width$}")));
     let rows = Vec::from_iter(
         verdict

@@ -245,7 +245,11 @@ fn damaged_messages() {
     };
     let survey = Reply::Survey {
         machine: Machine::this(Vec::new()),
-        devices: recorded.devices.iter().map(|it| it.info.clone()).collect(),
+        devices: recorded
+            .devices
+            .iter()
+            .flat_map(|it| it.info.clone())
+            .collect(),
     };
     let runs = recorded.cases.iter().map(|case| Reply::Ran {
         outcome: case.runs[0].outcome.clone(),

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use toml::Value;
 
 use super::Attachments;
-use super::format::{Count, Counts, Data, Document, Generator, Size};
+use super::format::{Action, Count, Counts, Data, Document, Generator, Lists, Size, Step};
+use super::sizes::Sizes;
 use crate::error::Result;
 use crate::io::{Array, DType, Fit, Scalar, Shape, invalid_file};
 
@@ -56,16 +57,16 @@ fn seed_of(name: &str) -> u32 {
 }
 
 impl Document {
-    /// The value of each size under this seed.
-    pub fn drawn_sizes(&self) -> BTreeMap<String, u64> {
-        let draw = |name: &str, size| match size {
-            Size::Fixed(size) => size,
+    /// The sizes, with one picked from each range by this seed.
+    pub fn drawn_sizes(&self) -> BTreeMap<String, Size> {
+        let draw = |name: &str, size: &Size| match *size {
             Size::Between([a, b]) => {
-                a.min(b) + Random::new(self.seed, !seed_of(name)).up_to(a.abs_diff(b))
+                Size::Fixed(a.min(b) + Random::new(self.seed, !seed_of(name)).up_to(a.abs_diff(b)))
             }
+            _ => size.clone(),
         };
         (self.sizes.iter())
-            .map(|(name, &size)| (name.clone(), draw(name, size)))
+            .map(|(name, size)| (name.clone(), draw(name, size)))
             .collect()
     }
 }
@@ -98,27 +99,92 @@ impl Contents {
 /// Makes the arrays of one case.
 pub(super) struct Maker<'a> {
     seed: u32,
-    pub sizes: BTreeMap<String, u64>,
+    pub sizes: Sizes,
+    /// What lists have stepped to that is no size, such as a float.
+    pub settings: BTreeMap<String, Value>,
     attachments: &'a Attachments,
     generated_bytes: u64,
 }
 
 impl<'a> Maker<'a> {
     pub fn new(document: &Document, attachments: &'a Attachments) -> Self {
-        Self {
+        let mut maker = Self {
             seed: document.seed,
-            sizes: document.drawn_sizes(),
+            sizes: Sizes(document.drawn_sizes()),
+            settings: BTreeMap::new(),
             attachments,
             generated_bytes: 0,
+        };
+        maker.foresee(&document.steps);
+        maker
+    }
+
+    /// Before its loop, a name that is not among the sizes has its list's first value.
+    fn foresee(&mut self, steps: &[Step]) {
+        for step in steps {
+            if let Action::Repeat { each, steps, .. } = &step.action {
+                let mut unknown = each.clone();
+                unknown.retain(|it, _| {
+                    !self.sizes.0.contains_key(it) && !self.settings.contains_key(it)
+                });
+                self.step_to(&unknown, 0);
+                self.foresee(steps);
+            }
         }
     }
 
-    pub fn count(&self, count: &Count) -> Result<u64> {
-        match count {
-            Count::Number(number) => Ok(*number),
-            Count::Size(name) => (self.sizes.get(name).copied())
-                .ok_or_else(|| invalid_file(format!("there is no size `{name}`"))),
+    /// Gives each name the value at `turn` in its list.
+    pub fn step_to(&mut self, lists: &Lists, turn: usize) {
+        for (name, value) in lists.iter().filter_map(|it| Some((it.0, it.1.get(turn)?))) {
+            self.settings.remove(name);
+            match value {
+                &Value::Integer(size @ 0..) => {
+                    drop(self.sizes.0.insert(name.clone(), Size::Fixed(size as u64)))
+                }
+                Value::String(text) => drop(
+                    self.sizes
+                        .0
+                        .insert(name.clone(), Size::Formula(text.clone())),
+                ),
+                _ => {
+                    self.sizes.0.remove(name);
+                    self.settings.insert(name.clone(), value.clone());
+                }
+            }
         }
+    }
+
+    /// A setting, with the value of any size or stepped name in it.
+    pub fn spell(&self, value: &Value) -> Result<String> {
+        let list = |items: &[Value], spell: &dyn Fn(&Value) -> Result<String>| {
+            Ok(items
+                .iter()
+                .map(spell)
+                .collect::<Result<Vec<_>>>()?
+                .join(","))
+        };
+        match value {
+            Value::String(text) => match self.settings.get(text) {
+                Some(Value::Array(items)) => list(items, &|it| Ok(it.to_string())),
+                Some(stepped) => Ok(stepped.to_string()),
+                None if self.sizes.appear_in(text) => Ok(self.sizes.evaluate(text)?.to_string()),
+                None => Ok(text.clone()),
+            },
+            Value::Array(items) => list(items, &|it| self.spell(it)),
+            other => Ok(other.to_string()),
+        }
+    }
+
+    /// The numbers that the sizes put into `data`.
+    pub fn numbers_in(&self, data: &Data) -> Result<Vec<u64>> {
+        let shape = data.shape.iter().flat_map(Counts::as_slice);
+        (shape.chain(&data.period).chain(&data.at))
+            .map(|it| self.count(it))
+            .collect()
+    }
+
+    pub fn count(&self, count: &Count) -> Result<u64> {
+        self.sizes.count(count)
     }
 
     pub fn counts(&self, counts: &Counts) -> Result<Vec<usize>> {

@@ -68,11 +68,7 @@ impl Case {
     pub fn made_explicit(&self) -> Result<Self> {
         let mut maker = Maker::new(&self.document, &self.attachments);
         let (mut document, mut attachments) = (self.document.clone(), Attachments::new());
-        document.sizes = (maker
-            .sizes
-            .iter()
-            .map(|(name, &it)| (name.clone(), Size::Fixed(it))))
-        .collect();
+        document.sizes = self.document.drawn_sizes();
         let mut outcome = Ok(());
         document.each_data(|name, data| {
             if data.file.is_none() && data.values.is_none() && data.bits.is_none() {
@@ -189,10 +185,19 @@ impl Case {
         self
     }
 
-    /// Writes a case file, and beside it those arrays that are too long to write out in it.
+    /// Writes a case file, and beside it those arrays that are too long to write out in it. A kernel
+    /// that came from a file still names it, so that errors show its true lines and mending it mends the case.
     pub fn save(&self, path: &Path) -> Result<()> {
         let mut case = self.clone();
-        (case.document.kernels.values_mut()).for_each(|kernel| kernel.file = None);
+        let is_here = path.parent().is_none_or(|it| it.as_os_str().is_empty());
+        for kernel in case.document.kernels.values_mut() {
+            let source = kernel
+                .path
+                .take()
+                .filter(|it| it.is_file() && (is_here || it.is_absolute()));
+            kernel.file = source.and_then(|it| it.into_os_string().into_string().ok());
+            kernel.source.take_if(|_| kernel.file.is_some());
+        }
         let stem = path.file_stem().unwrap_or_default().display().to_string();
         let mut files = Vec::new();
         case.document.each_data(|_, data| {

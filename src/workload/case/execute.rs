@@ -38,11 +38,11 @@ impl<'a> Executor<'a> {
         (op.used().into_iter()).try_for_each(|buffer| self.provide(buffer))?;
         match op {
             Op::Allocate(buffer) => {
-                self.buffers[*buffer] = None;
+                self.free(*buffer);
                 self.provide(*buffer)
             }
             Op::Free(buffer) => {
-                self.buffers[*buffer] = None;
+                self.free(*buffer);
                 Ok(())
             }
             Op::Copy { from, into } => self.view::<u8>(*into)?.copy_from(&self.view(*from)?),
@@ -79,6 +79,10 @@ impl<'a> Executor<'a> {
             Op::Refuse(error) => Err(error.clone()),
             Op::Read(_) | Op::Repeat { .. } => Ok(()),
         }
+    }
+
+    pub fn free(&mut self, buffer: BufferId) {
+        self.buffers[buffer] = None;
     }
 
     pub fn read(&mut self, buffer: BufferId) -> Result<Arc<Array>> {

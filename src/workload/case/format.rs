@@ -51,18 +51,23 @@ table!(Document {
     known: Vec<Known>,
 });
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a whole number, or [least, most]")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected a whole number, or [least, most], or an expression in quotes"
+)]
 pub(crate) enum Size {
     Fixed(u64),
     /// The seed picks one, ends included.
     Between([u64; 2]),
+    Formula(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a whole number or a size's name")]
 pub(crate) enum Count {
     Number(u64),
+    /// A name, or an expression.
     Size(String),
 }
 
@@ -112,6 +117,9 @@ pub(crate) struct Known {
 
 table!(Kernel {
     file: Option<String>,
+    /// Where the file is on this machine.
+    #[serde(skip)]
+    path: Option<std::path::PathBuf>,
     source: Option<String>,
     entry: Option<String>,
     out_of_bounds: Bounds,
@@ -209,9 +217,14 @@ pub(crate) enum Action {
         repeat: Count,
         #[serde(skip_serializing_if = "is_default")]
         flat_memory: bool,
+        #[serde(skip_serializing_if = "is_default")]
+        each: Lists,
         steps: Vec<Step>,
     },
 }
+
+/// Names, and the value that each has in one round after another.
+pub(crate) type Lists = BTreeMap<String, Vec<Value>>;
 
 const VERBS: [&str; 11] = [
     "allocate",
@@ -307,6 +320,7 @@ pub(crate) enum Fault {
 table!(RepeatHead {
     repeat: Count,
     flat_memory: bool,
+    each: Lists,
 });
 
 // By hand, since an error from serde's untagged enums names neither the key nor its line.
@@ -366,6 +380,7 @@ fn action(keys: Table, steps: Option<Vec<Step>>) -> Result<Action, String> {
             Action::Repeat {
                 repeat: head.repeat,
                 flat_memory: head.flat_memory,
+                each: head.each,
                 steps,
             }
         }

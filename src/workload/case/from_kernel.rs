@@ -113,6 +113,7 @@ fn declare(spec: &KernelSpec) -> format::Kernel {
     });
     format::Kernel {
         file: spec.name.rsplit(['/', '\\']).next().map(str::to_owned),
+        path: Some(spec.name.clone().into()),
         source: Some(spec.source.clone()),
         entry: spec.entry.clone(),
         out_of_bounds: match spec.ignore_out_of_bounds {

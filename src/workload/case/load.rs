@@ -55,7 +55,8 @@ impl Files<'_> {
     fn path(&self, name: &str) -> Result<PathBuf> {
         let path = self.folder.join(name.replace('\\', "/"));
         // A case could otherwise make its reader wait for ever on a pipe or a terminal.
-        match path.exists() && !path.is_file() {
+        let file = io::split_member(&path).map_or(&*path, |it| it.0);
+        match file.exists() && !file.is_file() {
             true => Err(in_file(&path)(invalid_file("it is not a regular file"))),
             false => Ok(path),
         }
@@ -72,6 +73,7 @@ impl Files<'_> {
                 return Err(invalid_file("give `file` or `source`, not both"));
             }
             kernel.source = Some(crate::read_kernel(self.path(file)?)?);
+            kernel.path = Some(self.path(file)?);
             *file = file.rsplit(['/', '\\']).next().unwrap_or(file).to_owned();
         }
         if let Some(twin) = &mut kernel.twin

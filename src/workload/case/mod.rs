@@ -14,6 +14,7 @@ mod plan;
 mod planner;
 pub(crate) mod reference;
 pub(crate) mod run;
+mod sizes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -23,7 +23,7 @@ const MAX_TRACED_READS: usize = 1000;
 /// One execution of one step.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Place {
-    /// Counted from 1. `3.2` is the second step inside the third.
+    /// Counted from 1. `3.2` is the second step inside the third. An array from a file has none.
     pub step: String,
     /// What the step does: `launch scale`.
     pub action: String,
@@ -34,6 +34,9 @@ pub(crate) struct Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.step.is_empty() {
+            return f.write_str(&self.action);
+        }
         write!(f, "step {} ({})", self.step, self.action)?;
         (self.round).map_or(Ok(()), |round| write!(f, " in round {round}"))
     }
@@ -45,6 +48,8 @@ pub(super) type BufferId = usize;
 #[derive(Debug)]
 pub(super) struct Declared {
     pub name: String,
+    /// A name stands for another buffer under each set of sizes. This is the first of those.
+    pub family: BufferId,
     pub contents: Contents,
     /// Set where a kernel's layout for it has padding or mixed types.
     pub padded: Option<Placement>,
@@ -106,7 +111,8 @@ pub(super) enum Op {
     Repeat {
         rounds: u64,
         flat_memory: bool,
-        body: Vec<usize>,
+        /// The rounds take these bodies in turn.
+        turns: Vec<Vec<usize>>,
     },
 }
 
@@ -135,6 +141,8 @@ impl Op {
 #[derive(Debug)]
 pub(super) struct Node {
     pub op: Op,
+    /// A step has a node for each turn of the loops around it. This is the first.
+    pub first: usize,
     pub number: String,
     pub action: String,
     pub fails: Option<ErrorKind>,
@@ -156,6 +164,8 @@ pub(super) enum Event {
     Read(BufferId),
     /// This many rounds of a repeat are over.
     RoundsDone(u64),
+    /// The next step needs this buffer's name for one of other sizes.
+    Outdated(BufferId),
 }
 
 #[derive(Debug)]
@@ -179,6 +189,20 @@ impl Plan {
         }
     }
 
+    /// For each launch as written, its grid and the lengths of its buffers.
+    pub fn launches(&self) -> impl Iterator<Item = (Extent, Vec<usize>)> {
+        self.nodes.iter().filter_map(|node| match &node.op {
+            Op::Launch(launch) => {
+                let lens = launch
+                    .storage
+                    .iter()
+                    .map(|it| self.buffers[it.1].contents.len());
+                Some((launch.extent, lens.collect()))
+            }
+            _ => None,
+        })
+    }
+
     /// Visits all that happens, in order, until `visit` fails.
     pub(super) fn walk<E>(
         &self,
@@ -187,6 +211,12 @@ impl Plan {
         let mut walk = Walk {
             plan: self,
             rounds: vec![0; self.nodes.len()],
+            live: (self
+                .buffers
+                .iter()
+                .enumerate()
+                .any(|(at, it)| it.family != at))
+            .then(|| (0..self.buffers.len()).collect()),
             traced_bytes: 0,
             traced_reads: 0,
         };
@@ -197,6 +227,8 @@ impl Plan {
 struct Walk<'a> {
     plan: &'a Plan,
     rounds: Vec<u64>,
+    /// By family, the buffer that was named last. Only where sizes step.
+    live: Option<Vec<BufferId>>,
     traced_bytes: usize,
     traced_reads: usize,
 }
@@ -208,12 +240,26 @@ impl Walk<'_> {
         visit: &mut impl FnMut(Moment, Event) -> Result<(), E>,
     ) -> Result<(), E> {
         for &node in nodes {
-            self.rounds[node] += 1;
-            let round = self.rounds[node];
+            let Node { op, first, .. } = &self.plan.nodes[node];
+            self.rounds[*first] += 1;
+            let round = self.rounds[*first];
             let moment = Moment { node, round };
-            match &self.plan.nodes[node].op {
-                Op::Repeat { rounds, body, .. } => {
-                    for done in 1..=*rounds {
+            if let Some(live) = &mut self.live {
+                let named = match *op {
+                    Op::Allocate(buffer) | Op::Free(buffer) => vec![buffer],
+                    _ => op.used(),
+                };
+                for buffer in named {
+                    let last =
+                        std::mem::replace(&mut live[self.plan.buffers[buffer].family], buffer);
+                    if last != buffer {
+                        visit(moment, Event::Outdated(last))?;
+                    }
+                }
+            }
+            match op {
+                Op::Repeat { rounds, turns, .. } => {
+                    for (done, body) in (1..=*rounds).zip(turns.iter().cycle()) {
                         self.through(body, visit)?;
                         visit(moment, Event::RoundsDone(done))?;
                     }

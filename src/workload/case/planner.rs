@@ -7,7 +7,7 @@ use toml::Value;
 use super::Case;
 use super::data::{Contents, MAX_DATA_BYTES, Maker};
 use super::fibre::FibreOp;
-use super::format::{self, Action, Bounds, Counts, Document, Step};
+use super::format::{self, Action, Bounds, Counts, Document, Lists, Step};
 use super::plan::{BufferId, Declared, Event, FftOp, LaunchOp, Node, Op, Plan, ReadOp};
 use crate::error::{Error, Result};
 use crate::info::Profile;
@@ -20,6 +20,7 @@ const MAX_EXECUTED_STEPS: u64 = 10_000_000;
 /// Reads and expected errors, each of which a report holds.
 const MAX_RECORDS: usize = 10_000;
 const MAX_NESTING: usize = 8;
+const MAX_LIST_LEN: usize = 1000;
 
 impl Plan {
     /// Twins and unchecked kernels are refused unless `allow_native`.
@@ -30,18 +31,17 @@ impl Plan {
             maker: Maker::new(document, &case.attachments),
             allow_native,
             buffers: Vec::new(),
+            current: BTreeMap::new(),
+            forms: BTreeMap::new(),
+            written: BTreeMap::new(),
             layouts: BTreeMap::new(),
             kernels: BTreeMap::new(),
             nodes: Vec::new(),
         };
-        for (name, data) in &document.buffers {
-            let contents = planner.maker.contents(name, data, None);
-            planner.buffers.push(Declared {
-                name: name.clone(),
-                contents: contents.map_err(|it| it.context(format!("buffer `{name}`")))?,
-                padded: None,
-            });
+        for name in document.sizes.keys() {
+            planner.maker.sizes.evaluate(name)?;
         }
+        planner.declare_buffers()?;
         if document.steps.is_empty() {
             return Err(invalid_file("the case has no steps"));
         }
@@ -61,8 +61,9 @@ impl Plan {
 
     fn executed_steps(&self, nodes: &[usize]) -> u64 {
         let steps = nodes.iter().map(|&node| match &self.nodes[node].op {
-            Op::Repeat { rounds, body, .. } => {
-                rounds.saturating_mul(self.executed_steps(body).max(1))
+            Op::Repeat { rounds, turns, .. } => {
+                let most = turns.iter().map(|body| self.executed_steps(body)).max();
+                rounds.saturating_mul(most.unwrap_or(0).max(1))
             }
             _ => 1,
         });
@@ -83,6 +84,10 @@ impl Plan {
             let node = &self.nodes[moment.node];
             match (event, &node.op) {
                 (Event::RoundsDone(_), _) => return Ok(()),
+                (Event::Outdated(buffer), _) => {
+                    is_freed[buffer] = false;
+                    return Ok(());
+                }
                 (Event::Read(buffer), Op::Read(_)) => {
                     bytes = bytes.saturating_add(self.buffers[buffer].contents.bytes() as u64);
                     records += 1;
@@ -120,8 +125,13 @@ struct Planner<'a> {
     document: &'a Document,
     maker: Maker<'a>,
     allow_native: bool,
-    /// Sorted by name.
     buffers: Vec<Declared>,
+    /// What each name stands for under the sizes as they are now.
+    current: BTreeMap<&'a str, BufferId>,
+    /// What each name stands for under any sizes so far, by the numbers that those put into it.
+    forms: BTreeMap<(&'a str, Vec<u64>), BufferId>,
+    /// The first node of each step, by its number.
+    written: BTreeMap<String, usize>,
     /// The padded type, or none, that each buffer has been used as.
     layouts: BTreeMap<BufferId, Option<String>>,
     kernels: BTreeMap<(String, Settings), PreparedKernel>,
@@ -129,6 +139,57 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    /// Makes each buffer whose sizes have values that it has not had.
+    fn declare_buffers(&mut self) -> Result<()> {
+        for (family, (name, data)) in self.document.buffers.iter().enumerate() {
+            let about = |error: Error| error.context(format!("buffer `{name}`"));
+            let form = (name.as_str(), self.maker.numbers_in(data).map_err(about)?);
+            let buffer = *self.forms.entry(form).or_insert(self.buffers.len());
+            if buffer == self.buffers.len() {
+                self.buffers.push(Declared {
+                    name: name.clone(),
+                    family,
+                    contents: self.maker.contents(name, data, None).map_err(about)?,
+                    padded: None,
+                });
+            }
+            self.current.insert(name, buffer);
+        }
+        Ok(())
+    }
+
+    /// A loop's steps, once for each place in its lists. The names keep the values of its last round.
+    fn turns(
+        &mut self,
+        steps: &[Step],
+        number: &str,
+        lists: &Lists,
+        rounds: u64,
+    ) -> Result<Vec<Vec<usize>>> {
+        let Some(len) = lists.values().next().map(Vec::len) else {
+            return Ok(vec![self.steps(steps, &format!("{number}."))?]);
+        };
+        if !(1..=MAX_LIST_LEN).contains(&len) || lists.values().any(|it| it.len() != len) {
+            return Err(invalid_file(format!(
+                "step {number}: the lists of `each` are all of one length, from 1 to {MAX_LIST_LEN}"
+            )));
+        }
+        let mut turns = Vec::new();
+        for turn in 0..rounds.clamp(1, len as u64) as usize {
+            self.maker.step_to(lists, turn);
+            let body = self
+                .declare_buffers()
+                .and_then(|()| self.steps(steps, &format!("{number}.")));
+            turns.push(
+                body.map_err(|it| it.context(format!("round {} of step {number}", turn + 1)))?,
+            );
+        }
+        self.maker
+            .step_to(lists, (rounds.saturating_sub(1) % len as u64) as usize);
+        self.declare_buffers()?;
+        Ok(turns)
+    }
+
     fn steps(&mut self, steps: &[Step], outer: &str) -> Result<Vec<usize>> {
         if outer.matches('.').count() > MAX_NESTING {
             return Err(invalid_file(format!(
@@ -138,13 +199,27 @@ impl Planner<'_> {
         let mut planned = Vec::new();
         for (step, number) in steps.iter().zip(1..) {
             let (number, action) = (format!("{outer}{number}"), describe(&step.action));
-            let body = match &step.action {
-                Action::Repeat { steps, .. } => self.steps(steps, &format!("{number}."))?,
-                _ => Vec::new(),
+            let about = |error: Error| error.context(format!("step {number} ({action})"));
+            let (rounds, turns) = match &step.action {
+                Action::Repeat {
+                    repeat,
+                    each,
+                    steps,
+                    ..
+                } => {
+                    let rounds = self.maker.count(repeat).map_err(about)?;
+                    (rounds, self.turns(steps, &number, each, rounds)?)
+                }
+                _ => (0, Vec::new()),
             };
-            let op = self.op(step, body);
+            let op = self.op(step, rounds, turns).map_err(about)?;
+            let first = *self
+                .written
+                .entry(number.clone())
+                .or_insert(self.nodes.len());
             self.nodes.push(Node {
-                op: op.map_err(|error| error.context(format!("step {number} ({action})")))?,
+                op,
+                first,
                 number,
                 action,
                 fails: step.fails,
@@ -155,7 +230,7 @@ impl Planner<'_> {
         Ok(planned)
     }
 
-    fn op(&mut self, step: &Step, body: Vec<usize>) -> Result<Op> {
+    fn op(&mut self, step: &Step, rounds: u64, turns: Vec<Vec<usize>>) -> Result<Op> {
         if self.nodes.len() >= MAX_WRITTEN_STEPS {
             let message = format!("the case is over the limit of {MAX_WRITTEN_STEPS} steps");
             return Err(invalid_file(message));
@@ -199,21 +274,17 @@ impl Planner<'_> {
             Action::Repeat { .. } if step.fails.is_some() => {
                 return Err(invalid_file("`fails` belongs on a step inside the repeat"));
             }
-            Action::Repeat {
-                repeat,
-                flat_memory,
-                ..
-            } => Op::Repeat {
-                rounds: self.maker.count(repeat)?,
+            Action::Repeat { flat_memory, .. } => Op::Repeat {
+                rounds,
                 flat_memory: *flat_memory,
-                body,
+                turns,
             },
         })
     }
 
     fn buffer(&self, name: &str) -> Result<BufferId> {
-        let found = (self.buffers).binary_search_by(|it| it.name.as_str().cmp(name));
-        found.map_err(|_| absent("buffer", name, &self.document.buffers))
+        (self.current.get(name).copied())
+            .ok_or_else(|| absent("buffer", name, &self.document.buffers))
     }
 
     /// A buffer whose first contents go to a step from the host.
@@ -254,7 +325,7 @@ impl Planner<'_> {
     fn launch(&mut self, launch: &format::Launch, may_fail: bool) -> Result<LaunchOp> {
         let mut settings = Vec::new();
         for (name, value) in &launch.set {
-            self.flatten_setting(name, value, &mut settings);
+            self.flatten_setting(name, value, &mut settings)?;
         }
         let kernel = self.kernel(&launch.launch, settings)?;
         let (mut storage, mut uniforms) = (Vec::new(), kernel.set_uniforms()?);
@@ -296,21 +367,12 @@ impl Planner<'_> {
     }
 
     /// Spells a value as `--set` does. A table sets the members of a struct.
-    fn flatten_setting(&self, name: &str, value: &Value, settings: &mut Settings) {
-        fn spell(value: &Value, sizes: &BTreeMap<String, u64>) -> String {
-            match value {
-                Value::String(text) => sizes.get(text).map_or(text.clone(), u64::to_string),
-                Value::Array(items) => {
-                    Vec::from_iter(items.iter().map(|it| spell(it, sizes))).join(",")
-                }
-                other => other.to_string(),
-            }
-        }
+    fn flatten_setting(&self, name: &str, value: &Value, settings: &mut Settings) -> Result<()> {
         match value {
-            Value::Table(members) => members.iter().for_each(|(member, value)| {
+            Value::Table(members) => members.iter().try_for_each(|(member, value)| {
                 self.flatten_setting(&format!("{name}.{member}"), value, settings)
             }),
-            _ => settings.push((name.to_owned(), spell(value, &self.maker.sizes))),
+            _ => (self.maker.spell(value)).map(|text| settings.push((name.to_owned(), text))),
         }
     }
 

@@ -151,6 +151,7 @@ impl Runner<'_> {
                 place: self.plan.place(moment),
                 buffer: self.plan.buffers[buffer].name.clone(),
             }),
+            Event::Outdated(buffer) => self.executor.free(buffer),
             Event::RoundsDone(done) => self.watch_memory(moment, done),
         }
         Ok(())

@@ -124,6 +124,7 @@ impl Plan {
             match event {
                 // What a faulty launch wrote cannot be read, and any other failure changes nothing.
                 Event::Step if node.fails.is_none() => model.follow(&node.op)?,
+                Event::Outdated(buffer) => model.follow(&Op::Free(buffer))?,
                 Event::Read(buffer) => {
                     let (given, tolerance) = match &node.op {
                         Op::Read(read) => (read.expect.clone(), read.tolerance),

@@ -1,0 +1,140 @@
+//! NumPy's `.npz`: a zip archive of `.npy` files.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+
+use flate2::read::DeflateDecoder;
+use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder};
+
+use super::{Array, invalid_file, npy, read_failure};
+use crate::error::{Error, ErrorKind, Result};
+
+const MAX_MEMBERS: usize = 10_000;
+/// A small file could otherwise ask for all the memory there is.
+const MAX_EXPANDED_BYTES: u64 = 1 << 30;
+const NAMES_SHOWN: usize = 20;
+
+/// Whether a file that starts so is a zip archive, full or empty.
+pub(super) fn starts(start: &[u8]) -> bool {
+    start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06")
+}
+
+pub(super) struct Archive {
+    zip: ZipArchive<FileReader>,
+    /// By the array's name, which is the member's without `.npy`.
+    members: BTreeMap<String, (ZipArchiveEntryWayfinder, CompressionMethod)>,
+}
+
+fn damaged(cause: rawzip::Error) -> Error {
+    invalid_file(format!(
+        "it is a zip archive that is damaged or cut short: {cause}"
+    ))
+}
+
+impl Archive {
+    pub fn open(file: File) -> Result<Self> {
+        if !file.metadata().map_err(read_failure)?.is_file() {
+            return Err(invalid_file("a zip archive cannot be read from a pipe"));
+        }
+        let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
+        let zip = ZipArchive::from_file(file, &mut buffer).map_err(damaged)?;
+        let (mut members, mut entries) = (BTreeMap::new(), zip.entries(&mut buffer));
+        let mut has_others = false;
+        while let Some(entry) = entries.next_entry().map_err(damaged)? {
+            let path = String::from_utf8_lossy(entry.file_path().as_bytes());
+            // macOS adds the second kind when it zips a folder.
+            let Some(name) = (path.strip_suffix(".npy")).filter(|it| !it.starts_with("__MACOSX/"))
+            else {
+                has_others = true;
+                continue;
+            };
+            let member = (entry.wayfinder(), entry.compression_method());
+            if members.insert(name.to_owned(), member).is_some() {
+                return Err(invalid_file(format!("it has two arrays called `{name}`")));
+            }
+            if members.len() > MAX_MEMBERS {
+                return Err(invalid_file(format!(
+                    "it is over the limit of {MAX_MEMBERS} arrays"
+                )));
+            }
+        }
+        if members.is_empty() && has_others {
+            return Err(invalid_file(
+                "it is a zip archive with no .npy file in it, such as .xlsx; save the array as .npy or .csv",
+            ));
+        }
+        Ok(Self { zip, members })
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.members.keys().cloned().collect()
+    }
+
+    /// The array called `name`, or else the only one.
+    pub fn read(&self, name: Option<&str>, notices: &mut Vec<String>) -> Result<Array> {
+        let found = match name {
+            Some(name) => self.members.get_key_value(name),
+            None => self
+                .members
+                .first_key_value()
+                .filter(|_| self.members.len() == 1),
+        };
+        let Some((name, &(wayfinder, method))) = found else {
+            let names = self
+                .members
+                .keys()
+                .take(NAMES_SHOWN)
+                .map(|it| format!("`{it}`"));
+            let names = Vec::from_iter(names).join(", ");
+            return Err(Error::invalid_argument(match name {
+                _ if names.is_empty() => "the archive is empty".to_owned(),
+                Some(name) => format!("it has no array `{name}`, only {names}"),
+                None => format!("it has the arrays {names}; pick one as FILE.npz:NAME"),
+            }));
+        };
+        let array = self.expand(wayfinder, method, notices);
+        array.map_err(|error| error.context(format_args!("array `{name}`")))
+    }
+
+    fn expand(
+        &self,
+        wayfinder: ZipArchiveEntryWayfinder,
+        method: CompressionMethod,
+        notices: &mut Vec<String>,
+    ) -> Result<Array> {
+        let entry = self.zip.get_entry(wayfinder).map_err(damaged)?;
+        let bytes = wayfinder.uncompressed_size_hint();
+        let contents: Box<dyn Read + '_> = match method {
+            CompressionMethod::STORE if bytes <= self.zip.end_offset() => Box::new(entry.reader()),
+            CompressionMethod::STORE => {
+                return Err(invalid_file(
+                    "it is said to be larger than the whole archive",
+                ));
+            }
+            CompressionMethod::DEFLATE if bytes <= MAX_EXPANDED_BYTES => {
+                Box::new(DeflateDecoder::new(entry.reader()))
+            }
+            CompressionMethod::DEFLATE => {
+                let message = format!(
+                    "it expands to {bytes} bytes, over the limit of {MAX_EXPANDED_BYTES}; save it without compression"
+                );
+                return Err(invalid_file(message).with("limit", MAX_EXPANDED_BYTES));
+            }
+            _ => {
+                let message = format!("it is compressed by {method}, which NumPy does not write");
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+        };
+        let mut contents = entry.verifying_reader(contents.take(bytes));
+        let mut start = [0; npy::MAGIC.len()];
+        contents.read_exact(&mut start).map_err(read_failure)?;
+        if start != *npy::MAGIC {
+            return Err(invalid_file("it does not start as a .npy file does"));
+        }
+        let array = npy::read(&mut contents, Some(bytes), notices)?;
+        // The checksum is tested at the member's end.
+        std::io::copy(&mut contents, &mut std::io::sink()).map_err(read_failure)?;
+        Ok(array)
+    }
+}
