@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::io::{Array, DType};
-use crate::shader::Layout;
+use crate::io::Array;
+use crate::shader::{Layout, Parts};
 
 /// Floats that are this close agree by default, with nothing measured.
 const FEW_ULPS: u64 = 4;
@@ -138,19 +138,18 @@ impl Member {
         /// Returns how many scalars `layout` has.
         fn gather(layout: &Layout, members: &mut Vec<Member>) -> u64 {
             let start = members.len();
-            match layout {
+            match &layout.parts {
                 _ if start > MAX_MEMBERS => 0,
-                Layout::Scalar(name) => {
-                    let dtype = name.parse().ok().filter(|it: &DType| !it.is_integer());
+                Parts::Scalar(dtype) => {
                     members.push(Member {
                         path: String::new(),
-                        bytes: dtype.map(DType::size),
+                        bytes: (!dtype.is_integer()).then(|| dtype.size()),
                         first: 0,
                         axes: Vec::new(),
                     });
                     1
                 }
-                Layout::Array {
+                Parts::Array {
                     length, element, ..
                 } => {
                     let each = gather(element, members);
@@ -161,7 +160,7 @@ impl Member {
                     }
                     each.saturating_mul(length)
                 }
-                Layout::Struct(fields) => fields.iter().fold(0, |before: u64, field| {
+                Parts::Struct(fields) => fields.iter().fold(0, |before: u64, field| {
                     let start = members.len();
                     let own = gather(&field.layout, members);
                     for member in &mut members[start..] {

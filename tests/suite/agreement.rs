@@ -60,6 +60,49 @@ fn floats_are_held_to_the_tolerance() {
 }
 
 #[test]
+fn a_stated_tolerance_holds_for_integers_and_the_default_excuses_nothing_by_its_neighbours() {
+    let counts = || vec![Ok(vec![10u8, 20]), Ok(vec![11, 18])];
+    assert!(of(Agreement::new(), counts()).is_err());
+    assert!(of(Agreement::new().absolute(1.0), counts()).is_err());
+    assert!(of(Agreement::new().absolute(2.0), counts()).is_ok());
+    let beside_large = [5.0f32, 10.0].map(|last| Ok(vec![1e30, 1e30, last]));
+    assert!(of(Agreement::new(), beside_large.into()).is_err());
+}
+
+#[test]
+fn rounding_is_measured_by_running_the_closure_again() {
+    let source = |factor: &str| {
+        format!(
+            "@group(0) @binding(0) var<storage, read_write> x: array<f32>;
+             @compute @workgroup_size(64) fn k(@builtin(global_invocation_id) id: vec3u) {{
+                 let v = x[id.x];
+                 x[id.x] = exp({factor});
+             }}"
+        )
+    };
+    let compare = |first: &str| {
+        let devices = Device::builder().devices([device_ids(), &[cpu()]].concat());
+        let mut factors = std::iter::once(first).chain(std::iter::repeat("-0.3 * v * v"));
+        Agreement::new().on(devices).check(|gpu| {
+            let mut x = gpu.upload(&Vec::from_iter((0..64).map(|at| at as f32 * 0.23)))?;
+            let kernel = gpu.kernel(&source(factors.next().unwrap()), "k")?;
+            kernel.call().bind_mut("x", &mut x).threads(64).launch()?;
+            x.download()
+        })
+    };
+    compare("v * v * -0.3").unwrap().unwrap();
+    compare("v * v * -0.3001").unwrap_err();
+}
+
+#[test]
+#[should_panic(expected = "every device failed with invalid-kernel")]
+fn the_strict_form_panics_when_no_device_compiles_the_kernel() {
+    Agreement::new()
+        .on(Device::builder().devices([cpu(); 2]))
+        .assert_values(|gpu| gpu.kernel("fn", "k").map(|_| vec![0u32]));
+}
+
+#[test]
 fn errors_and_lengths_are_compared_too() {
     let error = |kind| Err(Error::new(kind, "made up"));
     let disagreement = |results| of::<u32>(Agreement::new(), results).unwrap_err();

@@ -156,8 +156,8 @@ fn mistakes_are_refused_with_their_cause_and_place() {
             "`high` does not go with",
         ),
         (
-            "buffers.y = { type = 'u8', shape = 2 }\nsteps = [{ read = 'y', tolerance.ulps = 1 }]",
-            "integers must match exactly",
+            "buffers.y = { type = 'u8', shape = 2 }\nsteps = [{ read = 'y', tolerance.absolute = -1 }]",
+            "finite, and not negative",
         ),
         (
             "buffers.y = { type = 'u8', shape = 5_000_000_000, fill = 1 }",

@@ -249,7 +249,43 @@ fn a_kernel_is_checked_with_no_set_up_and_shrinks_to_a_case() {
 }
 
 #[test]
-fn a_kernels_tolerance_grows_with_its_buffers_and_can_be_set() {
+fn shrinking_keeps_the_fault_and_the_kernels_file() {
+    let kernel = |bins: &str| {
+        format!(
+            "@group(0) @binding(0) var<storage, read> x: array<f32>;
+             @group(0) @binding(1) var<storage, read_write> bins: array<atomic<u32>>;
+             @group(0) @binding(2) var<storage, read_write> seen: array<atomic<u32>>;
+             @compute @workgroup_size(1) fn count(@builtin(global_invocation_id) id: vec3u) {{
+                 atomicAdd(&bins[u32(x[id.x] * {bins})], 1u);
+                 atomicAdd(&seen[17], 1u);
+             }}"
+        )
+    };
+    let case = "
+        sizes.n = 300
+        steps = [{ launch = 'k', threads = 'n', bind = { x = 'x', bins = 'bins', seen = 'seen' } }, { read = 'bins' }]
+        kernels.k.file = 'histogram.wgsl'
+        [buffers]
+        x = { type = 'f32', shape = 'n', generate = 'uniform', low = 0 }
+        bins = { type = 'u32', shape = 64 }
+        seen = { type = 'u32', shape = 20 }";
+    let folder = folder_with(&[]);
+    std::fs::create_dir(folder.path("cases")).unwrap();
+    folder.write("cases/c.toml", case);
+    folder.write("cases/histogram.wgsl", kernel("66.0"));
+    folder.call("check cases --device cpu --shrink").fails();
+    let shrunk = std::fs::read_to_string(folder.path("c.shrunk.toml")).unwrap();
+    assert!(!shrunk.contains("n = 300"), "{shrunk}");
+    let again = folder.call("check c.shrunk.toml --device cpu").fails();
+    again.says("histogram.wgsl:5");
+
+    folder.write("cases/histogram.wgsl", kernel("64.0"));
+    let mended = folder.call("check c.shrunk.toml --device cpu");
+    assert_eq!(mended.statuses(0), ["not-compared"], "{}", mended.remarks);
+}
+
+#[test]
+fn a_kernels_tolerance_ignores_its_size_and_can_be_set() {
     let folder = folder_with(&[(
         "k.wgsl",
         "@group(0) @binding(0) var<storage, read_write> floats: array<f32>;
@@ -257,8 +293,8 @@ fn a_kernels_tolerance_grows_with_its_buffers_and_can_be_set() {
          @compute @workgroup_size(1) fn k() { floats[0] = 1.0; whole = 1u; }",
     )]);
     for (options, tolerance) in [
-        ("", json!({ "scaled_ulps": 32 })),
-        ("--shape floats=65536", json!({ "scaled_ulps": 64 })),
+        ("", json!({ "ulps": 4 })),
+        ("--shape floats=65536", json!({ "ulps": 4 })),
         ("--strict-float", json!({})),
         ("--tolerance exact", json!({})),
         (

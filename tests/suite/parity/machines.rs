@@ -270,6 +270,11 @@ fn a_damaged_report_is_refused_with_the_cause_and_place() {
     folder.call("compare a.report later.report").succeeds();
 }
 
+#[test]
+fn arrays_archives_tables_and_folders_are_compared() {
+    crate::common::run_with_numpy(include_str!("dumps.py"), &[]);
+}
+
 /// It also proves that version 1 of the format still opens.
 #[test]
 fn the_recorded_h100_report_agrees_with_this_machine() {

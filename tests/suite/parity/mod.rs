@@ -4,6 +4,8 @@ mod cases;
 mod differences;
 mod machines;
 mod outputs;
+mod sizes;
+mod verdicts;
 
 use serde_json::Value;
 
