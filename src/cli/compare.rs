@@ -7,9 +7,9 @@ use super::args::InputArgs;
 use super::{Console, Status};
 use crate::error::{Error, Result};
 use crate::io;
-use crate::parity::report::{Record, Report};
+use crate::parity::report::{Finding, Record, Report};
 use crate::parity::verdict::Verdict;
-use crate::parity::{dumps, render};
+use crate::parity::{dumps, render, speed};
 use crate::workload::tolerance::Tolerance;
 
 /// Compare the reports that `check --save` wrote, or arrays that any program wrote
@@ -179,6 +179,10 @@ fn compare_reports(args: &Args, console: &Console) -> anyhow::Result<Status> {
         }
         present.len() > 1
     });
+    for case in &mut joined.cases {
+        let slower = speed::slower_steps(case, &joined.devices, &sources);
+        (case.findings).extend(slower.into_iter().map(|text| Finding::new("slower", text)));
+    }
     let verdict = Verdict {
         unmatched,
         ..Verdict::new(&joined)

@@ -85,6 +85,11 @@ impl Trace {
         self
     }
 
+    /// In the order of the launches.
+    pub(crate) fn launch_times(&self) -> impl Iterator<Item = Duration> {
+        self.spans.iter().map(|span| span.time)
+    }
+
     /// Each kernel that ran, the one that took longest first.
     pub fn kernels(&self) -> &[KernelTime] {
         &self.kernels

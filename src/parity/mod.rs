@@ -34,6 +34,8 @@ pub(crate) mod report;
 pub(crate) mod session;
 #[cfg(feature = "cli")]
 mod shrink;
+#[cfg(feature = "cli")]
+pub(crate) mod speed;
 #[cfg(all(test, feature = "cli"))]
 mod tests;
 #[cfg(feature = "cli")]

@@ -480,6 +480,12 @@ impl<'a> Verdict<'a> {
             } => Some("it could not run the case to its end".to_owned()),
             _ => is_puzzle.then(|| "it found no data race and no missed barrier".to_owned()),
         });
+        let watchdogs = super::speed::watchdogs(record, &self.report.devices);
+        lines.extend(
+            watchdogs
+                .into_iter()
+                .map(|text| ("watchdog".to_owned(), text)),
+        );
         lines.extend(races.map(|text| ("race-detector".to_owned(), text)));
         if has_cause {
             return lines;

@@ -157,7 +157,7 @@ pub(super) fn answer(
         builder = builder.like(*profile);
     }
     let gpu = held.insert(plan.open(builder)?);
-    let (outcome, readings) = plan.run(gpu);
+    let (outcome, readings) = plan.run_timed(gpu);
     gpu.trim();
     let (reads, arrays) = (readings.into_iter())
         .map(|it| ((it.place, it.buffer), it.values))

@@ -11,6 +11,7 @@ use crate::parity::verdict::{CaseVerdict, Status, Verdict, describe_failure};
 
 /// Of the errors that a case expects, the page shows this many.
 const EXPECTED_ERRORS: usize = 8;
+const TIMED_STEPS: usize = 100;
 
 pub(crate) fn html(verdict: &Verdict<'_>) -> String {
     let class = if verdict.is_success() { "good" } else { "bad" };
@@ -119,7 +120,7 @@ fn section(verdict: &Verdict<'_>, at: usize, record: &Record, case: &CaseVerdict
     ];
     format!(
         "<details{}><summary><span{}>{}</span><span class=\"about\">{}</span></summary>\
-         <div id=\"case-{at}\">{}<div class=\"plots\">{}</div><small>{}</small></div></details>\n",
+         <div id=\"case-{at}\">{}<div class=\"plots\">{}</div>{}<small>{}</small></div></details>\n",
         if case.has_failed() { " open" } else { "" },
         if case.has_failed() {
             " class=\"bad\""
@@ -130,6 +131,7 @@ fn section(verdict: &Verdict<'_>, at: usize, record: &Record, case: &CaseVerdict
         markup(&record.about),
         block(&lines),
         String::from_iter(plots.iter().flatten().filter_map(Plot::figure)),
+        times(verdict, at, record, case),
         match verdict.is_of_files() {
             true => String::new(),
             false => format!(
@@ -139,6 +141,31 @@ fn section(verdict: &Verdict<'_>, at: usize, record: &Record, case: &CaseVerdict
             ),
         },
     )
+}
+
+/// Each step's mean time on each device.
+fn times(verdict: &Verdict<'_>, at: usize, record: &Record, case: &CaseVerdict) -> String {
+    let all = record.runs.iter().map(|run| &run.outcome.times);
+    let steps = all.max_by_key(|it| it.len()).into_iter().flatten();
+    let runs = by_device(verdict, record, case);
+    let rows = String::from_iter(steps.take(TIMED_STEPS).map(|step| {
+        let cells = runs.iter().map(|run| {
+            let own =
+                run.and_then(|it| it.0.outcome.times.iter().find(|it| it.place == step.place));
+            own.map_or("<td></td>".to_owned(), |it| {
+                format!("<td>{:.3} ms</td>", it.mean_ms())
+            })
+        });
+        format!(
+            "<tr><th>{}</th>{}</tr>\n",
+            markup(&step.place.to_string()),
+            String::from_iter(cells)
+        )
+    }));
+    match rows.is_empty() {
+        true => rows,
+        false => table(verdict, &format!("times-{at}"), &rows),
+    }
 }
 
 /// The run with the most reads, and the read that says most: the first that differs, or else the farthest.

@@ -19,6 +19,7 @@ pub(crate) fn json(verdict: &Verdict<'_>) -> Value {
                 "details": cell.details,
                 "compared_with": cell.peer.map(|it| verdict.label(&record.runs[it])),
                 "ms": run.outcome.milliseconds,
+                "times": run.outcome.times,
                 "peak_bytes": run.outcome.peak_bytes,
                 "errors": run.outcome.failures,
                 "reads": reads(run, cell),

@@ -187,6 +187,9 @@ pub(crate) struct Step {
     /// Fields that the error is to have.
     #[serde(skip_serializing_if = "is_default")]
     pub fails_with: Table,
+    /// The most time that the device may take over it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_ms: Option<f64>,
 }
 
 impl From<Action> for Step {
@@ -195,6 +198,7 @@ impl From<Action> for Step {
             action,
             fails: None,
             fails_with: Table::new(),
+            max_ms: None,
         }
     }
 }
@@ -341,11 +345,12 @@ impl<'de> Visitor<'de> for StepVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Step, A::Error> {
         let (mut keys, mut steps) = (Table::new(), None);
-        let (mut fails, mut fails_with) = (None, Table::new());
+        let (mut fails, mut fails_with, mut max_ms) = (None, Table::new(), None);
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "fails" => fails = Some(map.next_value()?),
                 "fails_with" => fails_with = map.next_value()?,
+                "max_ms" => max_ms = Some(map.next_value()?),
                 "steps" => steps = Some(map.next_value()?),
                 _ => drop(keys.insert(key, map.next_value()?)),
             }
@@ -354,6 +359,7 @@ impl<'de> Visitor<'de> for StepVisitor {
             action: action(keys, steps).map_err(de::Error::custom)?,
             fails,
             fails_with,
+            max_ms,
         })
     }
 }

@@ -15,6 +15,7 @@ mod planner;
 pub(crate) mod reference;
 pub(crate) mod run;
 mod sizes;
+pub(crate) mod timing;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -147,6 +147,7 @@ pub(super) struct Node {
     pub action: String,
     pub fails: Option<ErrorKind>,
     pub fails_with: toml::Table,
+    pub max_ms: Option<f64>,
 }
 
 /// A [`Place`], cheap enough to make for every step.

@@ -224,6 +224,7 @@ impl Planner<'_> {
                 action,
                 fails: step.fails,
                 fails_with: step.fails_with.clone(),
+                max_ms: step.max_ms,
             });
             planned.push(self.nodes.len() - 1);
         }
@@ -237,6 +238,22 @@ impl Planner<'_> {
         }
         if step.fails.is_none() && !step.fails_with.is_empty() {
             return Err(invalid_file("`fails_with` needs `fails`"));
+        }
+        let is_timed = matches!(
+            step.action,
+            Action::Launch(_)
+                | Action::Sort(_)
+                | Action::Fft(_)
+                | Action::Propagate(_)
+                | Action::Repeat { .. }
+        );
+        if step
+            .max_ms
+            .is_some_and(|most| !(is_timed && most > 0.0 && most.is_finite()))
+        {
+            return Err(invalid_file(
+                "`max_ms` is a positive number, on a launch, a sort, a transform, a propagation or a repeat",
+            ));
         }
         Ok(match &step.action {
             Action::Allocate(it) => Op::Allocate(self.buffer(&it.allocate)?),

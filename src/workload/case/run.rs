@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::execute::Executor;
 use super::plan::{Event, Moment, Op, Place, Plan};
+use super::timing::{StepTime, Stopwatch};
 use crate::device::{Device, DeviceBuilder, MemoryUse, blame_caller};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::Array;
@@ -47,6 +48,9 @@ pub(crate) struct Outcome {
     /// On the host's clock, with the compilation of kernels.
     pub milliseconds: f64,
     pub peak_bytes: u64,
+    /// Of each step that launched anything.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub times: Vec<StepTime>,
 }
 
 /// A buffer's contents at one step.
@@ -71,12 +75,35 @@ impl Plan {
 
     /// Stops at the first error that the case does not expect, and at the loss of the device.
     pub fn run(&self, gpu: &Device) -> (Outcome, Vec<Reading>) {
+        self.run_with(gpu, None)
+    }
+
+    /// As [`run`](Self::run), with the time of each step. A device with no clock is skipped if a step has a bound.
+    pub fn run_timed(&self, gpu: &Device) -> (Outcome, Vec<Reading>) {
+        match Stopwatch::start(gpu) {
+            Err(error) if self.nodes.iter().any(|it| it.max_ms.is_some()) => {
+                let outcome = Outcome {
+                    skipped: Some(error.context("`max_ms`").to_string()),
+                    ..Outcome::default()
+                };
+                (outcome, Vec::new())
+            }
+            stopwatch => self.run_with(gpu, stopwatch.ok()),
+        }
+    }
+
+    fn run_with<'a>(
+        &'a self,
+        gpu: &'a Device,
+        stopwatch: Option<Stopwatch<'a>>,
+    ) -> (Outcome, Vec<Reading>) {
         let (_blame, caller) = blame_here();
         let start = Instant::now();
         let mut runner = Runner {
             plan: self,
             gpu,
             executor: Executor::new(self, gpu),
+            stopwatch,
             caller: caller.to_string(),
             launches: Vec::new(),
             blamed: FxHashSet::default(),
@@ -92,6 +119,11 @@ impl Plan {
             None => runner.run(),
         }
         runner.outcome.milliseconds = (start.elapsed().as_secs_f64() * 1e5).round() / 100.0;
+        if let Some(stopwatch) = runner.stopwatch.take() {
+            let (times, mut complaints) = stopwatch.stop(self, &runner.launches);
+            runner.outcome.times = times;
+            runner.outcome.unmet.append(&mut complaints);
+        }
         runner.outcome.peak_bytes = gpu.memory().peak;
         (runner.outcome, runner.readings)
     }
@@ -109,6 +141,7 @@ struct Runner<'a> {
     plan: &'a Plan,
     gpu: &'a Device,
     executor: Executor<'a>,
+    stopwatch: Option<Stopwatch<'a>>,
     caller: String,
     /// The number of the first launch of each step that made any.
     launches: Vec<(u64, Moment)>,
@@ -145,7 +178,12 @@ impl Runner<'_> {
 
     fn handle(&mut self, moment: Moment, event: Event) -> Result<()> {
         match event {
-            Event::Step => self.executor.step(moment.node)?,
+            Event::Step => match (&mut self.stopwatch, &self.plan.nodes[moment.node].op) {
+                (Some(stopwatch), Op::Propagate(..)) => {
+                    stopwatch.whole(moment, || self.executor.step(moment.node))?
+                }
+                _ => self.executor.step(moment.node)?,
+            },
             Event::Read(buffer) => self.readings.push(Reading {
                 values: self.executor.read(buffer)?,
                 place: self.plan.place(moment),

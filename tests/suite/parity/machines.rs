@@ -36,7 +36,7 @@ pub(super) fn rewrite(
     folder.write(to, changed);
 }
 
-fn edit_description(folder: &Folder, from: &str, to: &str, edit: impl Fn(&mut Value)) {
+pub(super) fn edit_description(folder: &Folder, from: &str, to: &str, edit: impl Fn(&mut Value)) {
     rewrite(folder, from, to, |number, section| {
         if number == 0 {
             let mut description: Value = serde_json::from_slice(section).unwrap();

@@ -5,6 +5,7 @@ mod differences;
 mod machines;
 mod outputs;
 mod sizes;
+mod times;
 mod verdicts;
 
 use serde_json::Value;
