@@ -127,7 +127,8 @@ impl Session {
             return;
         };
         let patience = Some(patience(start.elapsed()));
-        let changes: [(&str, &str, fn(&mut Manner)); 5] = [
+        // Each behaviour, what a kernel must mention to have it, and how to imitate it.
+        let changes: [(_, _, fn(&mut Manner)); 5] = [
             ("a * b + c", "float", |it| it.fuse = Some(true)),
             ("fma", "fma", |it| it.fuse = Some(false)),
             ("subnormals", "float", |it| it.flush_subnormals = true),
