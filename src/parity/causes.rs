@@ -149,6 +149,9 @@ impl Inquiry<'_, '_> {
     }
 
     fn shortcut(&mut self, record: &Record) -> Option<Cause> {
+        if !record.uses.contains("float") {
+            return None;
+        }
         let general = [
             (
                 Shortcut::Cancellation,
@@ -224,7 +227,8 @@ impl Inquiry<'_, '_> {
                 cause("rounding, which this work magnifies", true),
             ),
         ];
-        let mut liberties = liberties.into_iter();
+        let has_floats = record.uses.contains("float");
+        let mut liberties = liberties.into_iter().filter(|it| it.0.order || has_floats);
         Some(liberties.find(|it| self.spans(it.0) == Effect::Explains)?.1)
     }
 }

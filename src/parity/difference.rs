@@ -163,7 +163,9 @@ impl Difference {
             return vec![format!("it is {ours}, and the other is {theirs}")];
         }
         let measured = match self.relative_l2 {
-            Some(relative) if relative > 0.0 => format!("relative L2 {relative:.1e}; "),
+            Some(relative) if relative > 0.0 && relative < f64::MAX => {
+                format!("relative L2 {relative:.1e}; ")
+            }
             _ if self.not_finite > 0 => format!("{} with a NaN or an infinity; ", self.not_finite),
             _ => String::new(),
         };

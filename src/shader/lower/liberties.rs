@@ -307,8 +307,8 @@ impl<'a> Lowerer<'a> {
             let angles = [FRAC_PI_2, PI, FRAC_PI_4, 3.0 * FRAC_PI_4].map(|it| r.like(it));
             let is_odd = (y * 0.5).unary(Unary::Floor).differs(y * 0.5);
             let forms = [
+                [1.0, f64::NAN, 0.0, -1.0].map(|it| r.like(it)),
                 [mirrored, is_odd.select(-mirrored, mirrored), -*r, y],
-                [f64::NAN, 0.0, 1.0, -1.0].map(|it| r.like(it)),
                 match function {
                     Atan2 => angles,
                     _ => [z, x, r.like(f64::INFINITY), r.like(f64::NEG_INFINITY)],

@@ -157,7 +157,8 @@ fn a_result_with_no_good_digits_is_never_ok() {
 
 #[test]
 fn each_cause_is_named_by_reproducing_it() {
-    let two_sum = "let s = x[0] + x[1]; let v = s - x[0]; y[0] = (x[0] - (s - v)) + (x[1] - v);";
+    let two_sum =
+        "let a = x[0]; let b = x[1]; let s = a + b; let v = s - a; y[0] = (a - (s - v)) + (b - v);";
     let is_nan = "y[0] = u32((bitcast<u32>(x[0] - x[0]) & 0x7fffffffu) > 0x7f800000u);";
     for (x, y_type, body, other, cause) in [
         (
