@@ -69,8 +69,11 @@ impl Session {
         // A race is reason enough, and would make any other seem to be confirmed.
         let has_race = record.races.as_ref().is_some_and(|it| it.found.is_some());
         let has_kernels = !case.document.kernels.is_empty();
+        // Integers that change from run to run need no further cause.
+        let is_open =
+            has_kernels && !has_race && (involved.is_empty() || record.uses.contains("float"));
         let mut may_want_strict_mode = false;
-        for &run in puzzles.iter().filter(|_| has_kernels && !has_race) {
+        for &run in puzzles.iter().filter(|_| is_open) {
             let other = verdict.counterpart(run).map(|it| &record.runs[it]);
             if involved.is_empty()
                 && let Some((cause, of_arithmetic)) = self.imitate(&job, &record.runs[run], other)

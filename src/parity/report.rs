@@ -145,7 +145,7 @@ pub(crate) struct Observation {
     /// In a file, which of its arrays holds the values.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub array: Option<usize>,
-    /// And which holds the spread.
+    /// And which holds the spread, unless that is nothing throughout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread_array: Option<usize>,
 }
@@ -229,7 +229,10 @@ impl Report {
                     })
                 };
                 read.array = read.values.take().map(&mut store);
-                read.spread_array = read.criterion.spread.take().map(store);
+                let spread = read.criterion.spread.take();
+                read.spread_array = spread
+                    .filter(|it| it.bytes().iter().any(|&byte| byte != 0))
+                    .map(store);
             }
         }
         frame::write(writer, KIND, &report, &arrays)
