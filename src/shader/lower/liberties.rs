@@ -79,7 +79,9 @@ pub(super) fn sum<'a>(a: Number<'a>, b: Number<'a>, subtracts: bool) -> Option<N
     let variation = a.code.variation.filter(|_| a.ty.is_float())?;
     let mut terms = vec![(a, false), (b, subtracts)];
     match variation.shortcut {
-        Some(Shortcut::FiniteAlgebra) => return cancel_a_pair(&mut terms).then(|| a.like(0)),
+        Some(Shortcut::FiniteAlgebra) => {
+            return subtracts.then(|| is_same(a, b).select(a.like(0), a - b));
+        }
         Some(Shortcut::Cancellation) => {
             // A plain `x - x` is no reassociation, unless one made it so.
             let mut has_cancelled = a.code.has_cancelled.get() && cancel_a_pair(&mut terms);
@@ -121,9 +123,9 @@ pub(super) fn binary<'a>(op: BinaryOperator, a: Number<'a>, b: Number<'a>) -> Op
     if variation.shortcut == Some(Shortcut::FiniteAlgebra) {
         return match op {
             Multiply if is_zero(a) || is_zero(b) => Some(a.like(0)),
-            _ if a.operand != b.operand => None,
-            Divide => Some(a.like(1)),
-            Equal | NotEqual => Some(a.code.constant(Type::Bool, (op == Equal).into())),
+            Divide => Some(is_same(a, b).select(a.like(1), a / b)),
+            Equal => Some(is_same(a, b) | a.equals(b)),
+            NotEqual => Some(!is_same(a, b) & a.differs(b)),
             _ => None,
         };
     }
@@ -169,6 +171,11 @@ fn epsilon(ty: Type) -> f64 {
         Type::F32 => f32::EPSILON.into(),
         _ => f64::EPSILON,
     }
+}
+
+/// By their bits, since a compiler also knows two loads of one element for the same value.
+fn is_same<'a>(a: Number<'a>, b: Number<'a>) -> Number<'a> {
+    a.bits().equals(b.bits())
 }
 
 fn is_finite(x: Number<'_>) -> Number<'_> {
