@@ -96,6 +96,24 @@ pub(crate) struct Record {
     pub findings: Vec<Finding>,
 }
 
+impl Record {
+    /// The runs of a report from before rounding was measured take the criteria of one that has them.
+    fn share_criteria(&mut self) {
+        let reads = self.runs.iter().flat_map(|run| &run.reads);
+        let measured: HashMap<_, _> = (reads.filter(|it| it.criterion.is_measured))
+            .map(|it| ((it.place.clone(), it.buffer.clone()), it.criterion.clone()))
+            .collect();
+        for read in self.runs.iter_mut().flat_map(|run| &mut run.reads) {
+            if !read.criterion.is_measured
+                && read.distance.is_none()
+                && let Some(criterion) = measured.get(&(read.place.clone(), read.buffer.clone()))
+            {
+                read.criterion = criterion.clone();
+            }
+        }
+    }
+}
+
 /// What the sanitiser made of a case.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -164,18 +182,14 @@ impl Observation {
     }
 
     /// How this read differs from another of the same step. Each machine has measured a spread for its own
-    /// devices, and the wider one counts. A report from before spreads were measured takes the other's.
+    /// devices, and the wider one counts.
     pub(super) fn against(&self, other: &Self) -> Option<(Difference, Criterion)> {
         let criterion = match (&self.criterion.spread, &other.criterion.spread) {
             (Some(ours), Some(theirs)) => Criterion {
                 spread: spread::widest(ours, theirs),
                 ..self.criterion.clone()
             },
-            (None, Some(_))
-                if self.criterion.is_measured || !self.criterion.tolerance.is_exact() =>
-            {
-                other.criterion.clone()
-            }
+            (None, Some(_)) if self.criterion.is_measured => other.criterion.clone(),
             _ => self.criterion.clone(),
         };
         let (ours, theirs) = self.values.as_ref().zip(other.values.as_ref())?;
@@ -338,6 +352,9 @@ impl Report {
                     let searches = joined.races.take().into_iter().chain(case.races);
                     joined.races = searches.max_by_key(|it| (it.found.is_some(), it.is_complete));
                     joined.runs.append(&mut case.runs);
+                    if joined.fingerprint == case.fingerprint {
+                        joined.share_criteria();
+                    }
                     joined.findings.append(&mut case.findings);
                     joined.known.append(&mut case.known);
                 }
