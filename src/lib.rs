@@ -68,6 +68,7 @@ pub use device::{
     MemoryUse, Pending, Profiler, Recovered, Sequence, Skipped, Survey, Trace, UntypedBuffer, View,
     ViewMut,
 };
+pub use device::{Image, ImageBuilder, ImageView, ImageViewMut};
 pub use error::{Error, ErrorKind, Result};
 pub use half::f16;
 pub use info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profile};
@@ -77,6 +78,7 @@ pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
 pub use ops::scan::Reduction;
 pub use ops::sort::{Number, Sorter};
 pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree, assert_values_agree};
+pub use shader::{AddressMode, CompareFunction, FilterMode, ImageFormat, Sampler};
 pub use shader::{Language, Translator, Twin, read_kernel};
 pub use workload::propagate;
 

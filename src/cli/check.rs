@@ -16,7 +16,6 @@ use crate::parity::report::Finding;
 use crate::parity::session::{Session, Settings};
 use crate::parity::verdict::Verdict;
 use crate::workload::case::{Case, Plan};
-use crate::workload::launch::PreparedKernel;
 use crate::workload::suite;
 use crate::workload::tolerance::Tolerance;
 
@@ -25,6 +24,7 @@ use crate::workload::tolerance::Tolerance;
 #[command(
     after_help = "Examples:\n  \
         isogpu check                                  # the built-in suite\n  \
+        isogpu check scale.wgsl                       # on seeded values\n  \
         isogpu check scale.wgsl --threads 1000 --in data=x.npy --set factor=2.5\n  \
         isogpu check cases/ --remote 'ssh jetson isogpu' --html parity.html\n  \
         isogpu check sort.toml --repeat 500 --shrink",
@@ -92,7 +92,7 @@ pub(super) struct Args {
     kernel: KernelArgs,
 }
 
-fn parse_seconds(text: &str) -> Result<Duration> {
+pub(super) fn parse_seconds(text: &str) -> Result<Duration> {
     let seconds = text.parse().ok().filter(|it| (0.001..=1e9).contains(it));
     (seconds.map(Duration::from_secs_f64))
         .ok_or_else(|| Error::invalid_argument("expected a positive number of seconds"))
@@ -216,7 +216,8 @@ impl Args {
             } else {
                 vec![path.clone()]
             } {
-                admit(self.load(&file, console)?).map_err(in_file(&file))?;
+                let mut loaded = self.load(&file, console)?.into_iter();
+                loaded.try_for_each(&mut admit).map_err(in_file(&file))?;
             }
         }
         match cases.is_empty() {
@@ -227,26 +228,17 @@ impl Args {
         }
     }
 
-    fn load(&self, path: &Path, console: &Console) -> Result<Case> {
+    fn load(&self, path: &Path, console: &Console) -> Result<Vec<Case>> {
         if !is_kernel(path) {
             let mut notices = Vec::new();
             let case = Case::load(path, &mut notices)?;
             notices.iter().for_each(|notice| console.notice(notice));
-            return Ok(case);
+            return Ok(vec![case]);
         }
-        let (options, extent) = (&self.kernel, self.kernel.extent()?);
-        let spec = options.spec(path)?;
-        let inputs = options.read_inputs(&PreparedKernel::new(&spec)?, console)?;
-        let name = path.file_stem().unwrap_or_default().display().to_string();
-        Case::from_kernel(
-            &name,
-            &spec,
-            extent,
-            inputs,
-            &options.output_names(),
-            &options.shapes,
-        )
-        .map(|case| case.tolerating(self.tolerance))
+        let cases = self.kernel.cases(path, self.seed.unwrap_or(0), console)?;
+        Ok(Vec::from_iter(
+            cases.into_iter().map(|it| it.tolerating(self.tolerance)),
+        ))
     }
 
     /// The command that runs `file` on the same devices.

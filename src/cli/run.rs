@@ -1,16 +1,20 @@
 //! `isogpu run`, and the options that describe a launch of a user's kernel.
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::args::{DeviceArgs, ProfileArgs, TableArgs, announce, parse_shape};
+use super::check::parse_seconds;
 use super::{Console, Status};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::info::Backend;
 use crate::io::{self, Array, Shape};
-use crate::shader::Twin;
-use crate::workload::launch::{Extent, KernelSpec, PreparedKernel};
+use crate::shader::{Translator, Twin};
+use crate::workload::case::Case;
+use crate::workload::launch::{Extent, KernelSpec, PreparedKernel, Request};
 
 /// PTX is far wordier than the WGSL that it stands for.
 const MAX_TWIN_BYTES: u64 = 64 << 20;
@@ -19,7 +23,8 @@ const MAX_TWIN_BYTES: u64 = 64 << 20;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
     isogpu run scale.wgsl --threads 1000 --in data=x.npy --set factor=2.5 --out data=y.npy\n  \
-    isogpu run examples/matmul.wgsl --threads 64,64 --set n=64 --in a=a.npy --in b=b.npy --out c=c.npy")]
+    isogpu run examples/matmul.wgsl --threads 64,64 --set n=64 --in a=a.npy --in b=b.npy --out c=c.npy\n  \
+    isogpu run examples/resize.wgsl --threads 320,240 --in photo=in.png --set smoothing.filter=linear --out resized=out.png")]
 pub(super) struct Args {
     /// The WGSL file
     kernel: PathBuf,
@@ -36,6 +41,10 @@ pub(super) struct Args {
     /// Run on the CPU, and look for data races and for barriers that some threads miss
     #[arg(long, help_heading = "Device")]
     sanitize: bool,
+
+    /// Give up, with status 1, if the kernel has not been built and run in this time [default: no limit]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, help_heading = "Device")]
+    deadline: Option<Duration>,
 }
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
@@ -45,7 +54,7 @@ pub(super) struct BuildArgs {
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
 
-    /// Set an override, a uniform or a member of one: n=64, params.dt=0.01, origin=1,2,3
+    /// Set an override, a uniform, or a member of one or of a sampler: n=64, params.dt=0.01, origin=1,2,3, s.filter=linear
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = named(|text| Ok(text.to_owned())))]
     pub settings: Vec<(String, String)>,
 
@@ -69,15 +78,15 @@ pub(super) struct KernelArgs {
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_counts, conflicts_with = "threads")]
     pub workgroups: Option<[u32; 3]>,
 
-    /// Fill a binding from a file
+    /// Fill a binding from a file. NAME.1 is a texture's mip level 1
     #[arg(long = "in", value_name = "NAME=FILE", value_parser = named(|path| Ok(PathBuf::from(path))))]
     pub inputs: Vec<(String, PathBuf)>,
 
-    /// Save a buffer after the launch
+    /// Save a buffer or a texture after the launch
     #[arg(long = "out", value_name = "NAME=FILE", value_parser = named(|path| Ok(PathBuf::from(path))))]
     pub outputs: Vec<(String, PathBuf)>,
 
-    /// A buffer's shape [default: that of its input, or else one element for each thread]
+    /// A buffer's or a texture's shape [default: that of its input, or else one element for each thread]
     #[arg(long = "shape", value_name = "NAME=A,B", value_parser = named(parse_shape))]
     pub shapes: Vec<(String, Vec<usize>)>,
 
@@ -126,13 +135,49 @@ impl KernelArgs {
         })
     }
 
-    pub(super) fn extent(&self) -> Result<Extent> {
-        (self.threads.map(Extent::Threads))
-            .or(self.workgroups.map(Extent::Workgroups))
-            .ok_or_else(|| Error::invalid_argument("a launch needs --threads or --workgroups"))
+    /// The cases that launch the kernel in `path`, with seeded values for all that was not given. Each entry point has
+    /// one, unless an entry point or an output is named.
+    pub(super) fn cases(&self, path: &Path, seed: u32, console: &Console) -> Result<Vec<Case>> {
+        let mut spec = self.spec(path)?;
+        let overrides = spec.fill_overrides()?;
+        let stem = path.file_stem().unwrap_or_default().display().to_string();
+        let entries = Translator::new(&spec.source).entry_points()?;
+        let named = match entries.len() > 1 && spec.entry.is_none() && self.outputs.is_empty() {
+            true => Vec::from_iter(
+                entries
+                    .into_iter()
+                    .map(|it| (format!("{stem} {it}"), Some(it))),
+            ),
+            false => vec![(stem, spec.entry.clone())],
+        };
+        let cases = named.into_iter().map(|(name, entry)| {
+            spec.entry = entry;
+            let request = Request {
+                extent: self.extent(),
+                inputs: &self.read_inputs(&PreparedKernel::new(&spec)?, console)?,
+                outputs: &self.output_names(),
+                shapes: &self.shapes,
+                saves: self.outputs.iter().any(|it| it.1 != Path::new("")),
+            };
+            let (case, told) = Case::filled(&name, &spec, &request, seed)?;
+            let told =
+                String::from_iter(overrides.iter().chain(&told).map(|it| format!("\n  {it}")));
+            if !told.is_empty() {
+                console.notice(format_args!(
+                    "{name}: filled in what was not given, from seed {seed}:{told}\n\
+                     These are guesses, which --threads, --shape, --set and --in replace."
+                ));
+            }
+            Ok(case)
+        });
+        cases.collect()
     }
 
-    pub(super) fn read_inputs(
+    fn extent(&self) -> Option<Extent> {
+        (self.threads.map(Extent::Threads)).or(self.workgroups.map(Extent::Workgroups))
+    }
+
+    fn read_inputs(
         &self,
         kernel: &PreparedKernel,
         console: &Console,
@@ -144,7 +189,7 @@ impl KernelArgs {
         self.inputs.iter().map(read).collect()
     }
 
-    pub(super) fn output_names(&self) -> Vec<String> {
+    fn output_names(&self) -> Vec<String> {
         self.outputs.iter().map(|(name, _)| name.clone()).collect()
     }
 
@@ -189,11 +234,21 @@ fn parse_counts(text: &str) -> Result<[u32; 3]> {
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     let options = &args.launch;
-    let extent = options.extent()?;
+    let extent = (options.extent())
+        .ok_or_else(|| Error::invalid_argument("a launch needs --threads or --workgroups"))?;
     let kernel = PreparedKernel::new(&options.spec(&args.kernel)?)?;
     check_outputs(&options.outputs)?;
     let inputs = options.read_inputs(&kernel, console)?;
     let launch = kernel.bind(extent, inputs, &options.output_names(), &options.shapes)?;
+    for (name, dtype, shape) in launch.arrays() {
+        let mut paths = options.outputs.iter().filter(|it| it.0 == name);
+        paths.try_for_each(|(_, path)| io::check_holds(path, dtype, &shape))?;
+    }
+    for name in kernel.unset_samplers().map(|it| &it.name) {
+        console.notice(format_args!(
+            "`{name}` takes the nearest texel; --set {name}.filter=linear interpolates"
+        ));
+    }
 
     let mut builder = args.device.builder()?.sanitize(args.sanitize);
     if args.sanitize {
@@ -201,7 +256,8 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         anyhow::ensure!(named == "cpu", "--sanitize runs on the CPU, not on {named}");
         builder = builder.device(named.parse()?);
     }
-    let (arrays, gpu) = args.profile.run(&builder, console, |gpu| launch.run(gpu))?;
+    let work = || args.profile.run(&builder, console, |gpu| launch.run(gpu));
+    let (arrays, gpu) = within(args.deadline, &args.kernel, console, work)?;
     let device = gpu.info().id;
     if options.twin.is_some() && device.backend() != Backend::Cuda {
         console.notice(format_args!(
@@ -237,6 +293,37 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         )
     });
     Ok(Status::Success)
+}
+
+/// Does `work`, or ends the process when the `deadline` passes: nothing else stops a kernel that is running.
+fn within<T>(
+    deadline: Option<Duration>,
+    kernel: &Path,
+    console: &Console,
+    work: impl FnOnce() -> T,
+) -> T {
+    let Some(deadline) = deadline else {
+        return work();
+    };
+    std::thread::scope(|scope| {
+        let (_working, finished) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            if finished.recv_timeout(deadline) == Err(RecvTimeoutError::Timeout) {
+                let seconds = deadline.as_secs_f64();
+                let message = format!(
+                    "{} did not finish within the deadline of {seconds} s",
+                    kernel.display()
+                );
+                io::discard_unfinished_and_exit(|| {
+                    console.error(
+                        &Error::new(ErrorKind::Interrupted, message).with("deadline", seconds),
+                    );
+                    Status::Failure as i32
+                })
+            }
+        });
+        work()
+    })
 }
 
 fn check_outputs(outputs: &[(String, PathBuf)]) -> Result<()> {

@@ -238,7 +238,7 @@ impl<T> fmt::Debug for Buffer<T> {
 }
 
 impl<T> View<'_, T> {
-    fn of(region: Region) -> Self {
+    pub(super) fn of(region: Region) -> Self {
         Self {
             part: Buffer::from_region(region),
             whole: PhantomData,

@@ -11,6 +11,7 @@ use super::host_type::HostType;
 use super::kernel::Inner;
 use super::list::{CommandList, Effects};
 use super::region::Region;
+use super::textures::TextureArguments;
 use crate::backend::{Argument, Command, Dispatch};
 use crate::error::{Error, Result};
 use crate::shader::{Role, SlotKind, Variant};
@@ -19,11 +20,12 @@ use crate::shader::{Role, SlotKind, Variant};
 /// anything runs.
 #[must_use = "nothing runs until `launch` is called"]
 pub struct Call<'a> {
-    kernel: &'a Inner,
+    pub(super) kernel: &'a Inner,
     /// One for each of the interface's bindings.
     given: Vec<Option<Given>>,
     shape: Option<Shape>,
-    mistake: Option<Error>,
+    pub(super) mistake: Option<Error>,
+    pub(super) textures: TextureArguments<'a>,
 }
 
 /// A binding's argument, with the region behind it.
@@ -50,6 +52,7 @@ impl<'a> Call<'a> {
             given,
             shape: None,
             mistake: None,
+            textures: TextureArguments::default(),
         }
     }
 
@@ -132,9 +135,12 @@ impl<'a> Call<'a> {
             given,
             shape,
             mistake,
+            textures,
         } = self;
         kernel.shared.health.alive()?;
         mistake.map_or(Ok(()), Err)?;
+        let (specialized, extents) = textures.specialize(kernel)?;
+        let kernel = specialized.as_deref().unwrap_or(kernel);
         let mut ready = prepare(kernel, given)?;
         let shape = shape
             .ok_or_else(|| Error::invalid_argument("a launch needs `threads` or `workgroups`"));
@@ -202,6 +208,7 @@ impl<'a> Call<'a> {
                         let vectors = [first, grid].map(|[x, y, z]| [x, y, z, 0]);
                         Argument::Bytes(bytemuck::bytes_of(&vectors).to_vec())
                     }
+                    Role::Extents => Argument::Bytes(extents.clone()),
                     Role::Windows => Argument::Bytes(bytemuck::cast_slice(&windows).to_vec()),
                 });
             }

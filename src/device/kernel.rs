@@ -9,6 +9,7 @@ use super::call::Call;
 use super::journal::Label;
 use super::pending::Pending;
 use super::shared::Shared;
+use super::textures::Specializations;
 use crate::backend::{self, Code, Handle, Loaded};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceInfo, Feature};
@@ -27,6 +28,7 @@ pub(super) struct Inner {
     is_builtin: bool,
     /// By `split_grid`, then `windows`.
     variants: [[OnceLock<Compiled>; 2]; 2],
+    pub specializations: Specializations,
 }
 
 /// One variant of a kernel, as the driver has it.
@@ -133,6 +135,7 @@ impl Device {
             shader,
             is_builtin,
             variants: Default::default(),
+            specializations: Default::default(),
         };
         inner.check_interface(self.info())?;
         inner.compiled(Variant::default())?;
@@ -270,6 +273,18 @@ pub(super) fn load(shared: &Shared, code: Code<'_>, name: &str) -> Result<Loaded
 }
 
 impl Inner {
+    /// Another form of this kernel, which is compiled when it is first launched.
+    pub fn with_shader(&self, shader: Shader) -> Self {
+        Self {
+            shared: Arc::clone(&self.shared),
+            shader,
+            name: self.name.clone(),
+            is_builtin: self.is_builtin,
+            variants: Default::default(),
+            specializations: Default::default(),
+        }
+    }
+
     pub fn compiled(&self, variant: Variant) -> Result<&Compiled> {
         let cell = &self.variants[usize::from(variant.split_grid)][usize::from(variant.windows)];
         if let Some(compiled) = cell.get() {

@@ -17,8 +17,9 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
     let index = site.index(words);
     let (variable, line, length) = (&site.variable, site.line, words[LENGTH]);
     let [x, y, z] = [0, 1, 2].map(|axis| words[THREAD + axis]);
+    let [what, extent] = site.axis.map_or(["index", "length"], |it| it.words());
     let message = format!(
-        "index {index} is out of bounds for `{variable}`, of length {length}, in kernel `{}` at {}:{line}, \
+        "{what} {index} is out of bounds for `{variable}`, of {extent} {length}, in kernel `{}` at {}:{line}, \
          thread ({x}, {y}, {z}), launched at {caller}",
         label.kernel, site.file,
     );

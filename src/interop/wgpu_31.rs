@@ -1,14 +1,18 @@
-//! The application's own [wgpu](https://docs.rs/wgpu/31) 31 device and buffers. Needs the feature `wgpu-31`.
+//! The application's own [wgpu](https://docs.rs/wgpu/31) 31 device, buffers and textures. Needs the feature `wgpu-31`.
 //!
 //! Work on a shared buffer is submitted by the call that queues it, so isogpu's calls and the
 //! application's submits take effect in the order that the program makes them. `examples/particles.rs`
 //! draws a buffer that isogpu has sorted.
+
+mod textures;
 
 use bytemuck::Pod;
 
 use crate::backend::wgpu::interop;
 use crate::device::{Buffer, Device, DeviceBuilder, bytes_of};
 use crate::error::Result;
+
+pub use textures::{copy_from_texture, copy_to_texture, texture_format};
 
 /// The features of `adapter` that isogpu can use. None is needed; request them, and the adapter's limits,
 /// for its full speed and for kernels with f16, f64 or subgroups.

@@ -1,10 +1,12 @@
-//! Files: arrays as `.npy` or `.npz`, text tables or raw bytes; text; and outputs that appear whole.
+//! Files: arrays as `.npy`, `.npz` or PNG, text tables or raw bytes; text; and outputs that appear whole.
 
 mod array;
 mod binary;
 mod dtype;
 mod npy;
 mod npz;
+#[cfg(feature = "cli")]
+mod png;
 mod scalar;
 #[cfg(any(test, feature = "cli"))]
 mod staged;
@@ -58,7 +60,11 @@ pub(crate) struct Loaded {
 
 enum Format {
     Npy,
-    Table { separator: char },
+    #[cfg(feature = "cli")]
+    Png,
+    Table {
+        separator: char,
+    },
     Raw,
 }
 
@@ -67,6 +73,8 @@ impl Format {
         let extension = path.extension()?.to_str()?.to_ascii_lowercase();
         match extension.as_str() {
             "npy" => Some(Self::Npy),
+            #[cfg(feature = "cli")]
+            "png" => Some(Self::Png),
             "csv" => Some(Self::Table { separator: ',' }),
             "tsv" => Some(Self::Table { separator: '\t' }),
             "txt" => Some(Self::Table { separator: ' ' }),
@@ -127,7 +135,24 @@ fn first_bytes(file: &mut File) -> Result<Vec<u8>> {
     read.map(|_| start).map_err(read_failure)
 }
 
-/// Reads a `.npy` or `.npz` file, a text table or raw bytes. Errors and notices name the file.
+/// Whether the extension names a PNG picture.
+#[cfg(feature = "cli")]
+pub(crate) fn names_picture(path: &Path) -> bool {
+    matches!(Format::of(path), Some(Format::Png))
+}
+
+/// Fails if the format that the extension names cannot hold such an array.
+#[cfg(feature = "cli")]
+pub(crate) fn check_holds(path: &Path, dtype: DType, shape: &[usize]) -> Result<()> {
+    match names_picture(path) {
+        true => png::picture_of(dtype, shape)
+            .map(drop)
+            .map_err(in_file(path)),
+        false => Ok(()),
+    }
+}
+
+/// Reads a `.npy` or `.npz` file, a PNG, a text table or raw bytes. Errors and notices name the file.
 pub(crate) fn read_array(path: &Path, options: &ReadOptions) -> Result<Loaded> {
     let mut notices = Vec::new();
     let array = read_any_format(path, options, &mut notices)
@@ -154,6 +179,8 @@ pub(crate) fn stage_array(path: &Path, array: &Array) -> Result<Staged> {
     Staged::write(path, |writer| match Format::of(path) {
         Some(Format::Npy) | None => npy::write(writer, array),
         Some(Format::Table { separator }) => table::write(writer, array, separator),
+        #[cfg(feature = "cli")]
+        Some(Format::Png) => png::write(writer, array),
         Some(Format::Raw) => binary::write(writer, array),
     })
 }
@@ -193,6 +220,12 @@ fn read_any_format(path: &Path, options: &ReadOptions, notices: &mut Vec<String>
     let mut whole = start.as_slice().chain(file);
     match (format, options.dtype.or(options.default_dtype)) {
         (Some(Format::Raw), Some(dtype)) => read_raw(&mut whole, size, dtype),
+        #[cfg(feature = "cli")]
+        (Some(Format::Png), _) => {
+            let array = png::read(&text::read_all(&mut whole, size, MAX_UNSIZED_BYTES)?)?;
+            let dtype = options.dtype.unwrap_or(array.dtype());
+            array.convert(dtype)
+        }
         (Some(Format::Npy), _) if start.is_empty() => Err(invalid_file("the file is empty")),
         (Some(Format::Npy), _) => Err(invalid_file("it does not start as a .npy file does")),
         (Some(Format::Table { .. }), _) => {

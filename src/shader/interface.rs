@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Layout;
+use super::{ImageFormat, Layout, TextureClass, TextureType};
 use crate::info::Feature;
 use crate::io::DType;
 
@@ -15,6 +15,8 @@ pub struct Interface {
     pub(crate) workgroup_bytes: u32,
     /// The variables that the entry point uses, by group and binding, with the immediate last.
     pub(crate) bindings: Vec<Binding>,
+    /// Those and its samplers, which have no slots. Empty if it has no samplers.
+    pub(crate) with_samplers: Vec<Binding>,
     /// Names that the module declares but this entry point never uses. Binding one is harmless.
     pub(crate) unused: Vec<String>,
     pub(crate) features: BTreeSet<Feature>,
@@ -43,18 +45,28 @@ impl Interface {
 
     /// The variables that it uses and a launch must give, in order of group and binding.
     pub fn bindings(&self) -> &[Binding] {
-        &self.bindings
+        match self.with_samplers.is_empty() {
+            true => &self.bindings,
+            false => &self.with_samplers,
+        }
     }
 
     /// The one of its [`bindings`](Self::bindings) that is called `name`.
     pub fn binding(&self, name: &str) -> Option<&Binding> {
-        self.bindings.iter().find(|binding| binding.name == name)
+        self.bindings().iter().find(|binding| binding.name == name)
+    }
+
+    pub(crate) fn samplers(&self) -> impl Iterator<Item = &Binding> {
+        self.with_samplers.iter().filter(|it| it.is_sampler)
     }
 
     /// The bindings as WGSL declares them, for a message that says what the kernel expects.
     pub(crate) fn declarations(&self) -> String {
-        let declarations = self.bindings.iter().map(|binding| {
+        let declarations = self.bindings().iter().map(|binding| {
             let space = match binding.kind {
+                _ if binding.layout().is_none() => {
+                    return format!("var {}: {}", binding.name, binding.type_name);
+                }
                 SlotKind::Storage { writable: true } => "storage, read_write",
                 SlotKind::Storage { writable: false } => "storage, read",
                 SlotKind::Uniform => "uniform",
@@ -62,7 +74,7 @@ impl Interface {
             };
             format!("var<{space}> {}: {}", binding.name, binding.type_name)
         });
-        match self.bindings[..] {
+        match self.bindings() {
             [] => "no bindings".to_owned(),
             _ => declarations.collect::<Vec<_>>().join("; "),
         }
@@ -84,6 +96,9 @@ pub struct Binding {
     /// The only scalar type in it. Atomics count as their scalar.
     pub(crate) scalar: Option<DType>,
     pub(crate) layout: Arc<Layout>,
+    /// Set for a texture, which the other fields then describe as the buffer of its texels.
+    pub(crate) texture: Option<TextureType>,
+    pub(crate) is_sampler: bool,
 }
 
 impl Binding {
@@ -105,6 +120,8 @@ impl Binding {
     /// What is bound to it.
     pub fn kind(&self) -> BindingKind {
         match self.kind {
+            _ if self.texture.is_some() => BindingKind::Texture,
+            _ if self.is_sampler => BindingKind::Sampler,
             SlotKind::Storage { .. } => BindingKind::Storage,
             SlotKind::Uniform => BindingKind::Uniform,
             SlotKind::Immediate => BindingKind::Immediate,
@@ -121,9 +138,17 @@ impl Binding {
         &self.type_name
     }
 
-    /// The layout of its bytes. Every buffer and value has one.
+    /// The layout of its bytes. Every buffer and value has one; a texture or a sampler does not.
     pub fn layout(&self) -> Option<&Layout> {
-        Some(&self.layout)
+        (self.texture.is_none() && !self.is_sampler).then_some(&self.layout)
+    }
+
+    /// The format that a storage texture declares.
+    pub fn format(&self) -> Option<ImageFormat> {
+        match self.texture?.class {
+            TextureClass::Storage(format) => Some(format),
+            _ => None,
+        }
     }
 }
 
@@ -137,6 +162,10 @@ pub enum BindingKind {
     Uniform,
     /// A value, for a `var<immediate>`.
     Immediate,
+    /// An image, for a sampled, depth or storage texture.
+    Texture,
+    /// A sampler.
+    Sampler,
 }
 
 impl BindingKind {
@@ -146,6 +175,8 @@ impl BindingKind {
             Self::Storage => "storage",
             Self::Uniform => "uniform",
             Self::Immediate => "immediate",
+            Self::Texture => "texture",
+            Self::Sampler => "sampler",
         }
     }
 }
@@ -184,6 +215,9 @@ pub(crate) enum Role {
     /// A uniform `array<vec4<u32>, N>`, an entry for each of the interface's bindings: the first element
     /// that the kernel sees as 0, and what `arrayLength` returns.
     Windows,
+    /// A uniform `array<vec4<u32>, N>`. For each level of each texture: its width, its height, its depth or layers,
+    /// and the index of its first texel. Then for each sampler, the bits of its least and greatest level of detail.
+    Extents,
 }
 
 /// An indexing expression that the bounds pass guards.
@@ -196,6 +230,30 @@ pub(crate) struct Site {
     pub signed: bool,
     /// Whether the index has 64 bits.
     pub wide: bool,
+    /// What the index is, where the variable is a texture.
+    pub axis: Option<Axis>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Axis {
+    X,
+    Y,
+    Z,
+    Layer,
+    Level,
+}
+
+impl Axis {
+    /// What a message calls an index along it, and its length.
+    pub fn words(self) -> [&'static str; 2] {
+        match self {
+            Self::X => ["x", "width"],
+            Self::Y => ["y", "height"],
+            Self::Z => ["z", "depth"],
+            Self::Layer => ["layer", "layer count"],
+            Self::Level => ["level", "level count"],
+        }
+    }
 }
 
 impl Site {

@@ -16,8 +16,10 @@ mod passes;
 pub(crate) mod ptx;
 pub(crate) mod raise;
 mod reflect;
+mod texture;
 mod translate;
 mod twin;
+mod usage;
 pub(crate) mod variation;
 mod wgsl;
 
@@ -36,6 +38,10 @@ pub(crate) use modules::{Files, add_module};
 pub use outline::Override;
 pub(crate) use parse::with_deep_stack;
 pub(crate) use passes::rounding::round_by_floor_and_ceil;
+#[cfg(feature = "wgpu-31")]
+pub(crate) use texture::image_formats;
+pub use texture::{AddressMode, CompareFunction, FilterMode, ImageFormat, Sampler};
+pub(crate) use texture::{Encoding, ImageShape, Specialization, TextureClass, TextureType};
 pub use translate::{Language, Translator};
 pub use twin::Twin;
 pub(crate) use twin::TwinLanguage;
@@ -92,7 +98,7 @@ pub(crate) struct Variant {
 }
 
 /// A parsed and validated kernel: one entry point, with its overrides applied.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Shader {
     /// The text that the module's spans index.
     pub source: Arc<Source>,
@@ -102,6 +108,7 @@ pub(crate) struct Shader {
     info: naga::valid::ModuleInfo,
     /// One for each of the interface's bindings.
     slots: Vec<Slot>,
+    textures: Option<texture::Lowered>,
 }
 
 impl Shader {

@@ -7,7 +7,7 @@ use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Va
 use naga::{Module, WithSpan};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Options, Shader, Source, limits, reflect, wgsl};
+use super::{Options, Shader, Source, limits, reflect, texture, wgsl};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Enough for the deepest kernel that the limits allow. Only the pages that are used cost memory.
@@ -38,13 +38,14 @@ pub(super) fn shader(source: Arc<Source>, options: Options) -> Result<Shader> {
     let info = validate(&module).map_err(|error| source.validation_error(&error))?;
     limits::check_values(&source, &module, &info)?;
     let (interface, slots) = reflect::interface(&module, &info, declared, &options);
-    Ok(Shader {
+    texture::lower(Shader {
         source,
         options,
         interface: Arc::new(interface),
         module,
         info,
         slots,
+        textures: None,
     })
 }
 

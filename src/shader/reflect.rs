@@ -34,7 +34,7 @@ fn slot_kind(variable: &GlobalVariable) -> Option<SlotKind> {
 pub(super) fn binding_names(module: &Module) -> Vec<String> {
     let variables = module.global_variables.iter();
     variables
-        .filter(|(_, variable)| slot_kind(variable).is_some())
+        .filter(|(_, variable)| slot_kind(variable).is_some() || variable.binding.is_some())
         .filter_map(|(_, variable)| variable.name.clone())
         .collect()
 }
@@ -46,9 +46,6 @@ pub(super) fn refuse_unsupported(source: &Source, module: &Module) -> Result<()>
         Err(source.error(ErrorKind::Unsupported, span, &message))
     };
     let unsupported = |ty: Handle<Type>| match module.types[ty].inner {
-        TypeInner::Image { .. } | TypeInner::Sampler { .. } => {
-            Some("textures or samplers; use a storage buffer")
-        }
         TypeInner::AccelerationStructure { .. }
         | TypeInner::RayQuery { .. }
         | TypeInner::HitObject => Some("ray queries"),
@@ -117,13 +114,18 @@ pub(super) fn interface(
         workgroup_size: entry.workgroup_size,
         workgroup_bytes: limits::bytes_in(module, AddressSpace::WorkGroup) as u32,
         bindings,
+        with_samplers: Vec::new(),
         unused: declared,
         features,
     };
     (interface, slots)
 }
 
-fn binding(variable: &GlobalVariable, kind: SlotKind, layouts: &[Arc<Layout>]) -> Binding {
+pub(super) fn binding(
+    variable: &GlobalVariable,
+    kind: SlotKind,
+    layouts: &[Arc<Layout>],
+) -> Binding {
     let layout = layouts[variable.ty.index()].clone();
     let tail = layout.runtime_sized_tail();
     Binding {
@@ -135,6 +137,8 @@ fn binding(variable: &GlobalVariable, kind: SlotKind, layouts: &[Arc<Layout>]) -
         stride: tail.map(|(_, stride)| stride),
         scalar: layout.dtype(),
         layout,
+        texture: None,
+        is_sampler: false,
     }
 }
 

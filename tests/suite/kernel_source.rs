@@ -122,9 +122,9 @@ fn only_the_features_that_the_entry_point_uses_are_needed() {
 }
 
 #[test]
-fn textures_and_ray_queries_are_refused_by_name() {
+fn multisampled_textures_and_ray_queries_are_refused_by_name() {
     let texture = format!(
-        "{OUT}\n@group(0) @binding(1) var image: texture_2d<u32>;
+        "{OUT}\n@group(0) @binding(1) var image: texture_multisampled_2d<u32>;
         {MAIN} {{ out[0] = textureLoad(image, vec2u(), 0).x; }}"
     );
     let rays = format!("enable wgpu_ray_query;\n{MAIN} {{ var query: ray_query; }}");

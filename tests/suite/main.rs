@@ -38,6 +38,9 @@ mod sanitizer;
 mod scan;
 mod sort;
 mod strict;
+mod textures;
 #[cfg(feature = "cli")]
 mod translate_command;
 mod twins;
+#[cfg(feature = "cli")]
+mod unknown_kernels;

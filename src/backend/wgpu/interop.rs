@@ -125,3 +125,23 @@ pub(crate) fn share(stream: &mut dyn Stream, span: &Span) -> Result<()> {
         .store(true, Ordering::Release);
     stream.batch.flush()
 }
+
+/// Submits a copy between `span`'s buffer and something of the application's, behind the work that has been held back.
+pub(crate) fn submit_copy(
+    stream: &mut dyn Stream,
+    span: &Span,
+    encode: impl FnOnce(&mut wgpu::CommandEncoder, &wgpu::Buffer),
+) -> Result<()> {
+    let buffer = slice(&span.memory, span.offset, span.bytes)?.buffer();
+    let gpu = &span.memory.get::<WgpuMemory>()?.gpu;
+    let stream = (stream as &mut dyn Any).downcast_mut::<WgpuStream>();
+    stream.ok_or_else(not_adopted)?.batch.flush()?;
+    let refused = || Error::invalid_argument("wgpu refused the copy");
+    let commands = gpu.scoped(refused, |device| {
+        let mut encoder = device.create_command_encoder(&Default::default());
+        encode(&mut encoder, buffer);
+        encoder.finish()
+    })?;
+    gpu.scoped(refused, |_| gpu.queue.submit([commands]))
+        .map(drop)
+}

@@ -8,6 +8,7 @@ mod overlap;
 mod propagate;
 mod sort;
 mod strict;
+mod textures;
 
 use serde::Serialize;
 
@@ -68,6 +69,7 @@ fn all_rows() -> Vec<Row> {
     rows.extend(overlap::rows());
     rows.extend(sort::rows());
     rows.extend(kernels::rows());
+    rows.extend(textures::rows());
     rows.extend(propagate::rows());
     rows.extend(strict::rows());
     rows

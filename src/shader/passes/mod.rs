@@ -13,7 +13,8 @@ pub(super) mod rounding;
 mod tables;
 #[cfg(test)]
 mod tests;
-mod walk;
+mod textures;
+pub(super) mod walk;
 
 use std::num::NonZeroU32;
 
@@ -32,6 +33,7 @@ use rewrite::Rewriter;
 pub(super) fn program(shader: &Shader, variant: Variant) -> Result<Program> {
     let mut output = Output::new(shader, variant);
     output.split_long_tables()?;
+    output.adopt_textures();
     output.rewrite_functions();
     let Output {
         mut module,
@@ -171,6 +173,7 @@ impl<'a> Output<'a> {
             variable,
             signed: index.kind == naga::ScalarKind::Sint,
             wide: index.width == 8,
+            axis: None,
         });
         self.sites.len() as u32 - 1
     }
@@ -236,7 +239,7 @@ impl<'a> Output<'a> {
         let quad = self.words(VectorSize::Quad);
         let bindings = self.shader.slots.len();
         let (name, ty) = match role {
-            Role::Binding(_) => unreachable!("the author's bindings have slots from the start"),
+            Role::Binding(_) | Role::Extents => unreachable!("these have slots from the start"),
             Role::Report => {
                 let word = self.add_type(Scalar::U32.to_inner_atomic());
                 ("isogpu_report", self.add_array(word, report::WORDS))

@@ -1,6 +1,6 @@
 //! Which expressions an expression or a statement reads.
 //!
-//! Textures, ray queries and cooperative matrices were refused before any pass runs.
+//! Textures have become buffers, and ray queries and cooperative matrices were refused, before any pass runs.
 
 use naga::{AtomicFunction, Expression, GatherMode, Handle, Statement};
 

@@ -13,7 +13,7 @@ use naga::{
 use rustc_hash::FxHashMap;
 
 use super::builder::{Builder, Value};
-use super::walk::for_each_block;
+use super::walk::{for_each_block, renumber_calls};
 use crate::shader::{parse, reflect};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -101,21 +101,6 @@ fn rounding_in(expression: &Expression) -> Option<(Rounding, Vec<Value>)> {
         }
         _ => None,
     }
-}
-
-fn renumber_calls(function: &mut Function, moved: &[Handle<Function>]) {
-    for (_, expression) in function.expressions.iter_mut() {
-        if let Expression::CallResult(callee) = expression {
-            *callee = moved[callee.index()];
-        }
-    }
-    for_each_block(&mut function.body, &mut |block| {
-        for statement in block.iter_mut() {
-            if let Statement::Call { function, .. } = statement {
-                *function = moved[function.index()];
-            }
-        }
-    });
 }
 
 /// Puts each of `calls` where its result used to be evaluated.

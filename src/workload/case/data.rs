@@ -19,10 +19,10 @@ use crate::io::{Array, DType, Fit, Scalar, Shape, invalid_file};
 pub(super) const MAX_DATA_BYTES: u64 = 4 << 30;
 
 /// SplitMix64. Element `i` does not depend on the array's length, so a shorter array is a prefix.
-struct Random(u64);
+pub(super) struct Random(u64);
 
 impl Random {
-    fn new(case_seed: u32, own_seed: u32) -> Self {
+    pub fn new(case_seed: u32, own_seed: u32) -> Self {
         Self(Self(u64::from(case_seed) << 32 | u64::from(own_seed)).bits())
     }
 
@@ -34,7 +34,7 @@ impl Random {
     }
 
     /// From 0 up to 1.
-    fn unit(&mut self) -> f64 {
+    pub fn unit(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1u64 << 53) as f64
     }
 

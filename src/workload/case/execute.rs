@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 use crate::io::{Array, DType};
 use crate::ops::fft::Real;
 use crate::ops::sort::Number;
-use crate::workload::launch::Extent;
 
 /// A case's buffers on one device.
 pub(super) struct Executor<'a> {
@@ -128,18 +127,10 @@ impl<'a> Executor<'a> {
             None => launch.kernel.build(self.gpu)?,
         };
         self.kernels.insert(node, kernel.clone());
-        let mut call = kernel.call();
-        for (binding, buffer) in &launch.storage {
-            call = call.bind_region(binding, self.view::<u8>(*buffer)?.region());
-        }
-        for (binding, bytes) in &launch.uniforms {
-            call = call.uniform_bytes(binding, bytes);
-        }
-        match launch.extent {
-            Extent::Threads(threads) => call.threads(threads),
-            Extent::Workgroups(workgroups) => call.workgroups(workgroups),
-        }
-        .launch()
+        let storage = (launch.storage.iter())
+            .map(|(name, it)| Ok((&**name, self.view::<u8>(*it)?.region().clone())));
+        let storage = storage.collect::<Result<_>>()?;
+        (launch.images).launch(self.gpu, &kernel, launch.extent, storage, &launch.uniforms)
     }
 
     fn sort<K: Number>(

@@ -7,6 +7,7 @@ mod data;
 mod edit;
 mod execute;
 mod fibre;
+mod filled;
 pub(crate) mod format;
 mod from_kernel;
 mod load;

@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::info::{Feature, Profile};
 use crate::io::Array;
 use crate::ops::fft::Norm;
-use crate::workload::launch::{Extent, Placement, PreparedKernel};
+use crate::workload::launch::{Extent, Images, Placement, PreparedKernel};
 use crate::workload::tolerance::Tolerance;
 
 /// A trace has each of a loop's first rounds, and then the powers of two.
@@ -61,6 +61,7 @@ pub(super) struct LaunchOp {
     pub extent: Extent,
     pub storage: Vec<(String, BufferId)>,
     pub uniforms: Vec<(String, Vec<u8>)>,
+    pub images: Images,
     pub written: Vec<BufferId>,
     pub is_strict: bool,
     /// The kernel multiplies the first by the second.

@@ -347,6 +347,10 @@ impl Planner<'_> {
         let kernel = self.kernel(&launch.launch, settings)?;
         let (mut storage, mut uniforms) = (Vec::new(), kernel.set_uniforms()?);
         for (binding, name) in &launch.bind {
+            if kernel.is_texture(binding) {
+                storage.push((binding.clone(), self.plain(name)?));
+                continue;
+            }
             let buffer = self.buffer(name)?;
             let contents = &self.buffers[buffer].contents;
             match kernel.place(binding, contents.dtype, &contents.shape)? {
@@ -368,7 +372,11 @@ impl Planner<'_> {
         }
         let writable = kernel.writable();
         let written = storage.iter().filter(|it| writable.contains(&it.0));
+        let arrays = storage
+            .iter()
+            .map(|(name, it)| (name, &self.buffers[*it].contents));
         Ok(LaunchOp {
+            images: kernel.images(arrays.map(|(name, it)| (&**name, it.dtype, &*it.shape)))?,
             extent: match (&launch.threads, &launch.workgroups) {
                 (Some(threads), None) => Extent::Threads(self.extent(threads)?),
                 (None, Some(workgroups)) => Extent::Workgroups(self.extent(workgroups)?),

@@ -2,21 +2,27 @@
 //!
 //! Every mistake in the request is found without a device, so a [`Launch`] can then run on several.
 
+mod fill;
+mod images;
 mod packing;
 mod resident;
 mod settings;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::device::{Buffer, Device};
+use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{self, Array, Loaded, ReadOptions, Scalar};
 use crate::shader::{
     Binding, BoundsPolicy, Interface, Options, Shader, SlotKind, Source, Twin, quoted_list,
 };
+pub(crate) use fill::{Filling, Request};
+pub(crate) use images::Images;
+use images::TextureSettings;
 use packing::{Form, Packing};
 pub(crate) use resident::Placement;
 use settings::Uniform;
@@ -47,14 +53,17 @@ pub(crate) enum Extent {
 }
 
 impl Extent {
-    /// The threads as the shape of an array: z, y, x, without leading axes of one.
-    fn shape(self, workgroup_size: [u32; 3]) -> Vec<usize> {
+    fn threads(self, workgroup_size: [u32; 3]) -> [usize; 3] {
         let (counts, sizes) = match self {
             Self::Threads(threads) => (threads, [1; 3]),
             Self::Workgroups(workgroups) => (workgroups, workgroup_size),
         };
-        let [x, y, z] =
-            [0, 1, 2].map(|at| (counts[at] as usize).saturating_mul(sizes[at] as usize));
+        [0, 1, 2].map(|at| (counts[at] as usize).saturating_mul(sizes[at] as usize))
+    }
+
+    /// The threads as the shape of an array: z, y, x, without leading axes of one.
+    fn shape(self, workgroup_size: [u32; 3]) -> Vec<usize> {
+        let [x, y, z] = self.threads(workgroup_size);
         let outer = [z, y].into_iter().skip_while(|&axis| axis == 1);
         outer.chain([x]).collect()
     }
@@ -74,8 +83,11 @@ pub(crate) struct PreparedKernel {
     source: Arc<Source>,
     options: Options,
     interface: Arc<Interface>,
-    /// The settings that are not overrides.
+    /// For each binding, whether the kernel reads it as data.
+    reads: Arc<[bool]>,
+    /// The settings of uniforms.
     settings: Vec<(String, String)>,
+    textures: TextureSettings,
 }
 
 impl PreparedKernel {
@@ -107,12 +119,17 @@ impl PreparedKernel {
             twin: spec.twin.clone(),
             ..Options::default()
         };
-        Ok(Self {
-            interface: Shader::parse(source.clone(), options.clone())?.interface,
+        let shader = Shader::parse(source.clone(), options.clone())?;
+        let mut kernel = Self {
+            reads: shader.reads().into(),
+            interface: shader.interface,
             source,
             options,
             settings,
-        })
+            textures: TextureSettings::default(),
+        };
+        kernel.take_texture_settings()?;
+        Ok(kernel)
     }
 
     /// The names of the buffers that the kernel may write.
@@ -123,7 +140,20 @@ impl PreparedKernel {
     }
 
     /// Reads the file for the binding `name`. A table or raw bytes are taken to be of its type.
+    #[cfg(feature = "cli")]
     pub fn read_input(&self, name: &str, path: &Path, options: ReadOptions) -> Result<Loaded> {
+        if let Some(level) = self.level(name) {
+            let default_dtype = Some(level.usual_format().elements().0);
+            let mut loaded = io::read_array(
+                path,
+                &ReadOptions {
+                    default_dtype,
+                    ..options
+                },
+            )?;
+            loaded.array = level.conform(loaded.array, io::names_picture(path))?;
+            return Ok(loaded);
+        }
         let binding = self.find(name)?;
         let is_table = io::names_table(path);
         // Raw bytes have one type, which a struct of several does not tell.
@@ -156,11 +186,34 @@ impl PreparedKernel {
         let outputs = outputs.iter().map(|name| self.output_index(name));
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
 
+        for (name, array) in &mut inputs {
+            if let (Some(binding), Some((_, shape))) =
+                (self.find(name)?, shapes.iter().find(|it| it.0 == *name))
+            {
+                let reshaped =
+                    std::mem::replace(array, Array::zeros(array.dtype(), &[0])?).reshape(shape);
+                *array = reshaped.map_err(|it| Packing::new(binding).mismatch(it.message()))?;
+            }
+        }
+
         let mut uniforms = self.uniforms_from_settings()?;
         let mut contents = Vec::new();
         for (index, binding) in self.interface.bindings.iter().enumerate() {
             let (name, packing) = (&binding.name, Packing::new(binding));
             let shape = shapes.iter().find(|it| it.0 == *name).map(|it| &it.1);
+            if let Some(level) = self.level(name) {
+                let is_its_own = |it: &mut (String, Array)| it.0.split('.').next() == Some(name);
+                let mut levels = Vec::from_iter(inputs.extract_if(.., is_its_own));
+                if levels.is_empty() {
+                    let threads = level.shape_over(extent.threads(self.interface.workgroup_size));
+                    let shape = shape.or(outputs.contains(&index).then_some(&threads));
+                    let shape = shape.filter(|_| binding.kind == WRITABLE);
+                    let shape = shape.ok_or_else(|| self.binding_error(name, "has no value"))?;
+                    levels.push((name.clone(), level.zeros(shape)?));
+                }
+                contents.push(Contents::Texture(levels));
+                continue;
+            }
             let input = inputs.iter().position(|it| it.0 == *name);
             let input = input.map(|at| inputs.swap_remove(at).1);
             let set = uniforms.iter().position(|it| it.name() == name);
@@ -170,12 +223,7 @@ impl PreparedKernel {
                 (Some(_), Some(_), _) => {
                     return Err(packing.mismatch("it has an input and is set too"));
                 }
-                (Some(mut array), None, shape) => {
-                    if let Some(shape) = shape {
-                        array = array
-                            .reshape(shape)
-                            .map_err(|it| packing.mismatch(it.message()))?;
-                    }
+                (Some(array), None, _) => {
                     let (packed, form) = packing.pack(array)?;
                     match binding.kind {
                         SlotKind::Storage { .. } => Contents::Buffer(Some(packed), form),
@@ -193,7 +241,10 @@ impl PreparedKernel {
                 _ => return Err(self.binding_error(name, "has no value")),
             });
         }
+        let levels = contents.iter().flat_map(Contents::levels);
         Ok(Launch {
+            images: self
+                .images(levels.map(|(name, it)| (name.as_str(), it.dtype(), it.shape())))?,
             kernel: self.clone(),
             extent,
             contents,
@@ -204,6 +255,7 @@ impl PreparedKernel {
     /// The binding called `name`, or `None` if the entry point does not use it.
     fn find(&self, name: &str) -> Result<Option<&Binding>> {
         let found = self.interface.bindings.iter().find(|it| it.name == name);
+        let found = found.or(self.level(name).map(|it| it.binding));
         if found.is_none() && !self.interface.unused.iter().any(|it| it == name) {
             return Err(self.binding_error(name, "is not in the kernel"));
         }
@@ -285,6 +337,17 @@ enum Contents {
     /// The bytes of the array, or else zeros.
     Buffer(Option<Array>, Form),
     Uniform(Vec<u8>),
+    /// Each of its mip levels, by name.
+    Texture(Vec<(String, Array)>),
+}
+
+impl Contents {
+    fn levels(&self) -> &[(String, Array)] {
+        match self {
+            Self::Texture(levels) => levels,
+            _ => &[],
+        }
+    }
 }
 
 /// A kernel with a value for each of its bindings.
@@ -294,53 +357,53 @@ pub(crate) struct Launch {
     extent: Extent,
     /// In the order of the interface's bindings.
     contents: Vec<Contents>,
+    images: Images,
     outputs: Vec<usize>,
 }
 
 impl Launch {
     /// Launches the kernel on fresh copies of the inputs, and returns the outputs by name.
     pub fn run(&self, gpu: &Device) -> Result<Vec<(String, Array)>> {
-        let PreparedKernel {
-            source,
-            options,
-            interface,
-            ..
-        } = &self.kernel;
-        let kernel = gpu.kernel_from(Source::clone(source), options.clone())?;
-        let filled = || interface.bindings.iter().zip(&self.contents);
-
-        let buffers = filled().map(|(binding, contents)| match contents {
-            Contents::Buffer(Some(array), _) => gpu.upload(array.bytes()).map(Some),
-            Contents::Buffer(None, form) => gpu.alloc(Packing::new(binding).bytes(form)).map(Some),
-            Contents::Uniform(_) => Ok(None),
-        });
-        let buffers: Vec<Option<Buffer<u8>>> = buffers.collect::<Result<_>>()?;
-
-        let mut call = kernel.call();
-        for ((binding, contents), buffer) in filled().zip(&buffers) {
-            if let Some(buffer) = buffer {
-                call = call.bind_region(&binding.name, buffer.region());
-            } else if let Contents::Uniform(bytes) = contents {
-                call = call.uniform_bytes(&binding.name, bytes);
+        let kernel = self.kernel.build(gpu)?;
+        let bindings = &self.kernel.interface.bindings;
+        let (mut buffers, mut uniforms) = (BTreeMap::new(), Vec::new());
+        for (binding, contents) in bindings.iter().zip(&self.contents) {
+            let name = binding.name.as_str();
+            match contents {
+                Contents::Buffer(Some(array), _) => {
+                    buffers.extend([(name, gpu.upload(array.bytes())?)])
+                }
+                Contents::Buffer(None, form) => {
+                    buffers.extend([(name, gpu.alloc::<u8>(Packing::new(binding).bytes(form))?)])
+                }
+                Contents::Uniform(bytes) => uniforms.push((name.to_owned(), bytes.clone())),
+                Contents::Texture(levels) => {
+                    for (name, array) in levels {
+                        buffers.insert(name, gpu.upload(array.bytes())?);
+                    }
+                }
             }
         }
-        match self.extent {
-            Extent::Threads(threads) => call.threads(threads),
-            Extent::Workgroups(workgroups) => call.workgroups(workgroups),
-        }
-        .launch()?;
+        let storage = buffers
+            .iter()
+            .map(|(&name, it)| (name, it.region().clone()));
+        (self.images).launch(gpu, &kernel, self.extent, storage.collect(), &uniforms)?;
         gpu.sync()?;
 
-        let mut outputs = Vec::new();
-        for &index in &self.outputs {
-            let binding = &interface.bindings[index];
-            if let (Contents::Buffer(_, form), Some(buffer)) =
-                (&self.contents[index], &buffers[index])
-            {
-                let array = Packing::new(binding).unpack(form, |bytes| buffer.read(0, bytes))?;
-                outputs.push((binding.name.clone(), array));
-            }
-        }
-        Ok(outputs)
+        let outputs = self.outputs.iter().map(|&index| {
+            let binding = &bindings[index];
+            let read = |bytes: &mut [u8]| buffers[binding.name.as_str()].read(0, bytes);
+            let array = match &self.contents[index] {
+                Contents::Buffer(_, form) => Packing::new(binding).unpack(form, read)?,
+                texture => {
+                    let (_, like) = &texture.levels()[0];
+                    let mut array = Array::zeros(like.dtype(), like.shape())?;
+                    read(array.bytes_mut())?;
+                    array
+                }
+            };
+            Ok((binding.name.clone(), array))
+        });
+        outputs.collect()
     }
 }

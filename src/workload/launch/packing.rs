@@ -88,7 +88,7 @@ pub(super) struct Form {
     pub dtype: DType,
     pub shape: Vec<usize>,
     /// The length of the binding's runtime-sized array.
-    elements: usize,
+    pub elements: usize,
 }
 
 /// A binding's type, seen as arrays.
@@ -183,6 +183,15 @@ impl<'a> Packing<'a> {
             shape: shape.to_vec(),
             elements,
         })
+    }
+
+    /// The axes over which such an array has elements, if the binding ends in a runtime-sized array.
+    pub fn grid(&self, dtype: DType, shape: &[usize]) -> Option<Vec<usize>> {
+        self.binding.stride?;
+        let form = self.form_of(dtype, shape).or(self.form_with(shape)).ok()?;
+        let mut grids = (1..=shape.len()).map(|axes| &shape[..axes]);
+        let grid = grids.find(|grid| product(grid) == form.elements);
+        Some(grid.map_or(vec![form.elements], <[usize]>::to_vec))
     }
 
     /// Whether each element is two floats, which a complex number can stand for.

@@ -54,13 +54,21 @@ impl Launch {
     /// The name, element type and shape of the array that each binding has.
     pub fn arrays(&self) -> impl Iterator<Item = (&str, DType, Vec<usize>)> {
         let bindings = self.kernel.interface.bindings.iter();
-        bindings.zip(&self.contents).map(|(binding, contents)| {
-            let Form { dtype, shape, .. } = match contents {
-                Contents::Buffer(_, form) => form.clone(),
-                Contents::Uniform(_) => Packing::new(binding).form_over(&[]),
-            };
-            (binding.name.as_str(), dtype, shape)
-        })
+        bindings
+            .zip(&self.contents)
+            .flat_map(|(binding, contents)| {
+                let Form { dtype, shape, .. } = match contents {
+                    Contents::Buffer(_, form) => form.clone(),
+                    Contents::Uniform(_) => Packing::new(binding).form_over(&[]),
+                    Contents::Texture(levels) => {
+                        let levels = levels.iter();
+                        return Vec::from_iter(
+                            levels.map(|(name, it)| (&**name, it.dtype(), it.shape().to_vec())),
+                        );
+                    }
+                };
+                vec![(binding.name.as_str(), dtype, shape)]
+            })
     }
 }
 

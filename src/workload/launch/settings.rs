@@ -102,19 +102,31 @@ impl<'a> Uniform<'a> {
 
     /// The uniform's bytes, once every part of it has been set.
     pub fn finish(self) -> Result<Vec<u8>> {
-        match self.first_unset(self.name(), 0, &self.binding.layout) {
-            Some(name) => Err(Packing::new(self.binding).mismatch(format!("`{name}` is not set"))),
+        match self.unset().first() {
+            Some((name, _)) => {
+                Err(Packing::new(self.binding).mismatch(format!("`{name}` is not set")))
+            }
             None => Ok(self.bytes),
         }
     }
 
-    fn first_unset(&self, name: &str, offset: usize, layout: &Layout) -> Option<String> {
+    /// The name and type of each part that is still to be set.
+    pub fn unset(&self) -> Vec<(String, &'a Layout)> {
+        self.unset_in(self.name().to_owned(), 0, &self.binding.layout)
+    }
+
+    fn unset_in(
+        &self,
+        name: String,
+        offset: usize,
+        layout: &'a Layout,
+    ) -> Vec<(String, &'a Layout)> {
         match &layout.parts {
-            Parts::Struct(members) => members.iter().find_map(|member| {
+            Parts::Struct(members) => Vec::from_iter(members.iter().flat_map(|member| {
                 let name = format!("{name}.{}", member.name);
-                self.first_unset(&name, offset + member.offset as usize, &member.layout)
-            }),
-            _ => (!self.is_set[offset]).then(|| name.to_owned()),
+                self.unset_in(name, offset + member.offset as usize, &member.layout)
+            })),
+            _ => Vec::from_iter((!self.is_set[offset]).then_some((name, layout))),
         }
     }
 }

@@ -2,3 +2,4 @@
 
 mod cuda;
 mod wgpu;
+mod wgpu_textures;

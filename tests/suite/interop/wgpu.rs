@@ -12,10 +12,10 @@ use crate::faults::{STORE, store};
 
 const STORAGE: Usage = Usage::STORAGE.union(Usage::COPY_SRC).union(Usage::COPY_DST);
 
-struct App {
+pub struct App {
     adapter: wgpu::Adapter,
-    device: wgpu::Device,
-    queue: wgpu::Queue,
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
     errors: Arc<AtomicU32>,
 }
 
@@ -36,7 +36,7 @@ impl App {
         }
     }
 
-    fn buffer(&self, size: u64, usage: Usage) -> wgpu::Buffer {
+    pub fn buffer(&self, size: u64, usage: Usage) -> wgpu::Buffer {
         self.device.create_buffer(&wgpu::BufferDescriptor {
             label: None,
             size,
@@ -45,7 +45,7 @@ impl App {
         })
     }
 
-    fn read(&self, slice: wgpu::BufferSlice<'_>) -> Vec<u32> {
+    pub fn read(&self, slice: wgpu::BufferSlice<'_>) -> Vec<u32> {
         let staging = self.buffer(slice.size(), Usage::MAP_READ | Usage::COPY_DST);
         let mut encoder = self.device.create_command_encoder(&Default::default());
         encoder.copy_buffer_to_buffer(slice.buffer(), slice.offset(), &staging, 0, slice.size());
@@ -61,7 +61,7 @@ impl App {
 /// Runs `body` with an application on each adapter under test, and checks that its handler heard nothing.
 ///
 /// These devices are never destroyed, since some drivers crash if that meets another test's opening one.
-fn each_app(features: fn(&wgpu::Adapter) -> wgpu::Features, body: impl Fn(&App, &Device)) {
+pub fn each_app(features: fn(&wgpu::Adapter) -> wgpu::Features, body: impl Fn(&App, &Device)) {
     let listed = Device::list().devices;
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
     let mut adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
