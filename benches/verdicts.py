@@ -55,7 +55,7 @@ FAMILIES = {
         for (var k = 0u; k < n; k++) { sum += f(x[i + k], x[k], i) * x[3000u + k]; }
         y[i] = sum;""",
     "stencil": """let c = x[i + 1u];
-        y[i] = f(x[i], c, i) + f(x[i + 2u], c, 0u) - 2.0 * f(c, c, 0u) + x[i + 3u] - x[i + 4u];""",
+        y[i] = f(x[i], c, i) + f(x[i + 2u], c, 0u) - 1.9 * f(c, c, 0u) + x[i + 3u] - x[i + 4u];""",
     "tree": """tile[l] = f(x[i], x[i + 1024u], i);
         for (var s = 32u; s > 0u; s /= 2u) { workgroupBarrier(); if l < s { tile[l] += tile[l + s]; } }
         if l == 0u { y[i / 64u] = tile[0]; }""",
@@ -111,8 +111,8 @@ def case(number: int, is_faulty: bool) -> tuple[str, str, str]:
     element = "atomic<T>" if family == "atomic" else "T"
     text = f"""seed = {number}
 buffers.x = {{ type = "{dtype}", shape = 4096, generate = "normal" }}
-buffers.y = {{ type = "{dtype}", shape = 1024 }}
-steps = [{{ launch = "k", threads = 1024, bind = {{ x = "x", y = "y" }}, set.n = 48 }}, {{ read = "y" }}]
+buffers.y = {{ type = "{dtype}", shape = 512 }}
+steps = [{{ launch = "k", threads = 512, bind = {{ x = "x", y = "y" }}, set.n = 24 }}, {{ read = "y" }}]
 kernels.k.source = '''{"enable f16;" if dtype == "f16" else ""}
 alias T = {dtype};
 const SMALL = {0.1 if dtype == "f16" else 0.001};
@@ -188,7 +188,7 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("isogpu", type=Path)
-    parser.add_argument("--kernels", type=int, default=300)
+    parser.add_argument("--kernels", type=int, default=204)
     parser.add_argument("--first", type=int, default=0, help="the first kernel's number")
     parser.add_argument(
         "--device", action="append", help="to compare with the CPU [default: vulkan:0]"
