@@ -46,6 +46,7 @@ impl Pipeline {
     ) -> Result<Self> {
         if gpu.device.adapter_info().driver == "llvmpipe" {
             crate::shader::round_by_floor_and_ceil(&mut module);
+            crate::shader::select_from_tables(&mut module);
         }
         let mut dynamic_left = gpu
             .device

@@ -6,6 +6,8 @@
 
 pub(super) mod builder;
 mod entry;
+mod helpers;
+pub(super) mod lookups;
 mod operands;
 mod ranges;
 mod rewrite;

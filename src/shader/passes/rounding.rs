@@ -7,13 +7,12 @@
 //! which Mesa turns into a `trunc`.
 
 use naga::{
-    Arena, BinaryOperator, Block, Expression, Function, FunctionResult, Handle, Literal,
-    MathFunction, Module, Range, Scalar, ScalarKind, Span, Statement, Type, TypeInner,
+    BinaryOperator, Expression, Function, FunctionResult, Handle, Literal, MathFunction, Module,
+    Scalar, ScalarKind, Span, Statement, Type, TypeInner,
 };
-use rustc_hash::FxHashMap;
 
 use super::builder::{Builder, Value};
-use super::walk::{for_each_block, renumber_calls};
+use super::helpers::replace_with_calls;
 use crate::shader::{parse, reflect};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,45 +41,14 @@ pub(crate) fn round_by_floor_and_ceil(module: &mut Module) {
                     let ty = info[operands[0]].ty.inner_with(&module.types);
                     let is_doubtful = ty.scalar()? == Scalar::F64
                         || ty.scalar()? == Scalar::F32 && rounding == Rounding::Round;
-                    is_doubtful.then(|| (value, rounding, ty.clone(), operands))
+                    is_doubtful.then(|| (value, (rounding, ty.clone()), operands))
                 });
             roundings.collect::<Vec<_>>()
         });
     let found: Vec<_> = found.collect();
-
-    // A function must come after those that it calls, so the new ones go first.
-    let mut functions = Arena::new();
-    let mut helpers = FxHashMap::default();
-    for (_, rounding, inner, _) in found.iter().flatten() {
-        helpers
-            .entry((*rounding, inner.clone()))
-            .or_insert_with(|| functions.append(helper(module, *rounding, inner), Span::UNDEFINED));
-    }
-    if helpers.is_empty() {
-        return;
-    }
-    let moved: Vec<_> = (module.functions.drain())
-        .map(|(_, function, span)| functions.append(function, span))
-        .collect();
-    module.functions = functions;
-
-    let called = module.functions.iter_mut().skip(helpers.len());
-    let entries = module.entry_points.iter_mut().map(|it| &mut it.function);
-    for (function, found) in called.map(|it| it.1).chain(entries).zip(found) {
-        renumber_calls(function, &moved);
-        let calls = found.into_iter().map(|(value, rounding, ty, arguments)| {
-            let helper = helpers[&(rounding, ty)];
-            function.expressions[value] = Expression::CallResult(helper);
-            let call = Statement::Call {
-                function: helper,
-                arguments,
-                result: Some(value),
-            };
-            (value, call)
-        });
-        let mut calls = calls.collect();
-        for_each_block(&mut function.body, &mut |block| place(block, &mut calls));
-    }
+    replace_with_calls(module, found, |module, (rounding, ty)| {
+        helper(module, *rounding, ty)
+    });
 }
 
 /// The rounding that `expression` makes if its operands are floats, and those operands.
@@ -100,20 +68,6 @@ fn rounding_in(expression: &Expression) -> Option<(Rounding, Vec<Value>)> {
             Some((Rounding::ToInteger(target), vec![expr]))
         }
         _ => None,
-    }
-}
-
-/// Puts each of `calls` where its result used to be evaluated.
-fn place(block: &mut Block, calls: &mut FxHashMap<Value, Statement>) {
-    for (statement, span) in std::mem::take(block).span_into_iter() {
-        let Statement::Emit(values) = statement else {
-            block.push(statement, span);
-            continue;
-        };
-        for value in values {
-            let evaluation = Statement::Emit(Range::new_from_bounds(value, value));
-            block.push(calls.remove(&value).unwrap_or(evaluation), span);
-        }
     }
 }
 

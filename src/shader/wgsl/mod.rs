@@ -27,8 +27,10 @@ use syntax::tree::{Declaration, Declared};
 /// conditions applied, and still holds what that does not use.
 pub(super) fn module(source: &Source, options: &Options) -> Result<Module> {
     with_linked(source, &|name| is_on(options, name), |linked| {
-        let entry = entry_point(linked, options.entry.as_deref())?;
-        Ok(build::module(linked, Some(entry), &options.overrides)?.0)
+        let entry = entry_point(linked, options.entry.as_deref());
+        // A mistake in the text is reported before a missing entry point.
+        let (module, _) = build::module(linked, entry.as_ref().ok().copied(), &options.overrides)?;
+        entry.map(|_| module)
     })
 }
 

@@ -60,6 +60,7 @@ pub(super) fn module(
         size: 0,
         overrides: BTreeMap::new(),
         override_ids: BTreeSet::new(),
+        unset_override: None,
     };
     builder.check_setting_names()?;
     for (position, &index) in order.iter().enumerate() {
@@ -73,6 +74,7 @@ pub(super) fn module(
         };
     }
     builder.check_setting_ids()?;
+    builder.unset_override.map_or(Ok(()), Err)?;
 
     let mut module = builder.module;
     module.types = builder.types.arena;
@@ -98,6 +100,8 @@ struct Builder<'a> {
     /// By their declarations.
     overrides: BTreeMap<usize, Override>,
     override_ids: BTreeSet<u16>,
+    /// Waits until the end, so that a mistake in the kernel or in a setting is reported first.
+    unset_override: Option<Box<Refusal>>,
 }
 
 #[derive(Clone)]

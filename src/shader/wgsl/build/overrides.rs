@@ -79,13 +79,15 @@ impl Builder<'_> {
                 return wrong_argument(span, format!("the override `{name}` cannot hold {value}"));
             }
             (None, Some(default)) => default.clone(),
-            (None, None) if self.is_needed => {
-                return wrong_argument(
-                    span,
-                    format!("the override `{name}` has no default, so it must be set"),
-                );
+            (None, None) => {
+                if self.is_needed && self.unset_override.is_none() {
+                    let message =
+                        format!("the override `{name}` has no default, so it must be set");
+                    self.unset_override =
+                        Some(Refusal::new(ErrorKind::InvalidArgument, span, message));
+                }
+                Constant::zero(scalar)
             }
-            (None, None) => Constant::zero(scalar),
         };
         Ok(Item::Value(Value::known(ty, value, Stage::Override)))
     }

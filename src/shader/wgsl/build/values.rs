@@ -52,7 +52,7 @@ impl Builder<'_> {
         match stage {
             _ if self.frame.is_skipped => Ok(()),
             Stage::Const => refuse(span, why),
-            Stage::Override if self.is_needed => {
+            Stage::Override if self.is_needed && self.unset_override.is_none() => {
                 refuse(span, format!("with these overrides, {why}"))
             }
             _ => Ok(()),
