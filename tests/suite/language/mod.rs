@@ -196,7 +196,7 @@ fn a_constant_table_can_be_long() {
     };
     let reads = "data[0] = u32(TRIPLES[data[0]]);";
     each_device(|gpu| {
-        // A software driver takes minutes over the longer one.
+        // A software driver takes too long over the longer one.
         let length = if gpu.info().kind == DeviceKind::Software {
             2100
         } else {
