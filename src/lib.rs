@@ -75,7 +75,7 @@ pub use info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profi
 pub use io::{DType, Element};
 pub use num_complex::Complex;
 pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
-pub use ops::scan::Reduction;
+pub use ops::scan::{Reduction, Scanner};
 pub use ops::sort::{Number, Sorter};
 pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree, assert_values_agree};
 pub use shader::{AddressMode, CompareFunction, FilterMode, ImageFormat, Sampler};

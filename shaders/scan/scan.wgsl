@@ -1,7 +1,7 @@
 // Scan and reduce over a tree in which each node has four children, combined from the left. A workgroup
 // takes five levels of it. src/ops/scan/cpu.rs uses the same tree, so that floats round alike.
 //
-// src/ops/scan/portable.rs puts `Number` and `combine` before this.
+// src/ops/scan/portable.rs puts `Number`, `combine` and `in_use` before this.
 
 struct Job {
     // The number that changes nothing.
@@ -10,7 +10,9 @@ struct Job {
     @align(8) first_tile: u32,
     // Whether `tiles` has been scanned. It has not if there is only one.
     has_prefixes: u32,
-    @size(8) is_inclusive: u32,
+    is_inclusive: u32,
+    // Whether `input` is the start of a level of totals.
+    starts_totals: u32,
 }
 
 @group(0) @binding(0) var<uniform> job: Job;
@@ -43,23 +45,26 @@ fn sum_up(thread: u32) {
 
 @compute @workgroup_size(THREADS)
 fn reduce(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let left = arrayLength(&input) - group.x * TILE;
+    let len = in_use(arrayLength(&input));
+    let left = len - group.x * TILE;
     for (var i = 0u; i < 4u; i++) {
         let leaf = i * THREADS + thread;
-        tree[LEAVES + leaf] = select(job.identity, input[group.x * TILE + min(leaf, left - 1u)], leaf < left);
+        tree[LEAVES + leaf] = select(job.identity, input[group.x * TILE + min(leaf, max(left, 1u) - 1u)], leaf < left);
     }
     sum_up(thread);
     if thread == 0u {
-        tiles[job.first_tile + group.x] = tree[1];
+        // A counted length's tree may end below this level. Its total stays as it is, where a sum would lose a -0.
+        let is_root = job.starts_totals != 0u && len == 1u;
+        tiles[job.first_tile + group.x] = tree[select(1u, LEAVES, is_root)];
     }
 }
 
 @compute @workgroup_size(THREADS)
 fn scan(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let left = arrayLength(&numbers) - group.x * TILE;
+    let left = in_use(arrayLength(&numbers)) - group.x * TILE;
     for (var i = 0u; i < 4u; i++) {
         let leaf = i * THREADS + thread;
-        tree[LEAVES + leaf] = select(job.identity, numbers[group.x * TILE + min(leaf, left - 1u)], leaf < left);
+        tree[LEAVES + leaf] = select(job.identity, numbers[group.x * TILE + min(leaf, max(left, 1u) - 1u)], leaf < left);
     }
     sum_up(thread);
     if thread == 0u {

@@ -1,12 +1,11 @@
 // Histograms. A workgroup takes a chunk of consecutive tiles of one row.
 
 @group(0) @binding(1) var<storage, read> keys: array<Key>;
-// For each tile and bin: the look-back's entry, or else the keys in the chunk's earlier tiles.
+// For each tile and bin: the look-back's entry, or else the keys in the chunk's earlier tiles. In that case
+// the keys of each row, chunk and bin follow.
 @group(0) @binding(2) var<storage, read_write> tiles: array<u32>;
-// For each row, chunk and bin: its keys.
-@group(0) @binding(3) var<storage, read_write> chunks: array<u32>;
 // For each row, place and bin: its keys.
-@group(0) @binding(4) var<storage, read_write> totals: array<atomic<u32>>;
+@group(0) @binding(3) var<storage, read_write> totals: array<atomic<u32>>;
 
 // Neighbouring threads add to different columns, so that equal keys do not all queue for one word. More
 // columns would leave room for fewer workgroups.
@@ -30,8 +29,8 @@ fn sum_columns(bin: u32, first: u32, step: u32) -> u32 {
 }
 
 fn count_tile(row: u32, tile: u32, thread: u32) {
-    let start = row * job.row_len + tile * TILE;
-    let len = min(TILE, job.row_len - tile * TILE);
+    let start = row * row_len() + tile * TILE;
+    let len = min(TILE, row_len() - tile * TILE);
     var held: array<Key, ITEMS>;
     for (var i = 0u; i < ITEMS; i++) {
         held[i] = keys[start + min(i * THREADS + thread, len - 1u)];
@@ -58,11 +57,11 @@ fn count_key(key: Key, own_column: u32) {
 // Before all passes, for the look-back.
 @compute @workgroup_size(THREADS)
 fn every_digit(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let row = group.x / job.row_chunks;
-    let first = group.x % job.row_chunks * job.chunk_tiles;
+    let row = group.x / row_chunks();
+    let first = group.x % row_chunks() * chunk_tiles();
     clear(thread);
-    for (var tile = first; tile < min(first + job.chunk_tiles, job.row_tiles); tile++) {
-        tiles[(row * job.row_tiles + tile) * BINS + thread] = 0u;
+    for (var tile = first; tile < min(first + chunk_tiles(), row_tiles()); tile++) {
+        tiles[(row * row_tiles() + tile) * BINS + thread] = 0u;
         count_tile(row, tile, thread);
     }
     workgroupBarrier();
@@ -74,16 +73,16 @@ fn every_digit(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_in
 // Before each pass, where workgroups may not wait for each other.
 @compute @workgroup_size(THREADS)
 fn one_digit(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let row = group.x / job.row_chunks;
-    let first = group.x % job.row_chunks * job.chunk_tiles;
+    let row = group.x / row_chunks();
+    let first = group.x % row_chunks() * chunk_tiles();
     clear(thread);
     var so_far = 0u;
-    for (var tile = first; tile < min(first + job.chunk_tiles, job.row_tiles); tile++) {
-        tiles[(row * job.row_tiles + tile) * BINS + thread] = so_far;
+    for (var tile = first; tile < min(first + chunk_tiles(), row_tiles()); tile++) {
+        tiles[(row * row_tiles() + tile) * BINS + thread] = so_far;
         count_tile(row, tile, thread);
         workgroupBarrier();
         so_far = sum_columns(thread, 0u, 1u);
         workgroupBarrier();
     }
-    chunks[group.x * BINS + thread] = so_far;
+    tiles[chunk_entry(group.x, thread)] = so_far;
 }

@@ -1,4 +1,5 @@
-// Keys and their digits. src/ops/sort/portable.rs puts `Key`, `Value` and the constants before this.
+// Keys and their digits. src/ops/sort/portable.rs puts `Key`, `Value` and the constants before this, and
+// planned.wgsl or counted.wgsl, through which kernels read the job's lengths.
 
 struct Job {
     // The bits to invert in a rank, for signed keys and for descending order.
@@ -29,4 +30,9 @@ fn rank_of(key: Key) -> vec2u {
 fn digit_of(key: Key, place: u32) -> u32 {
     let rank = rank_of(key);
     return (select(rank.y, rank.x, (KEY_WORDS == 2u) & (place < 4u)) >> (place % 4u * 8u)) & 255u;
+}
+
+// Where a chunk's count of `bin` is in the table of count.wgsl.
+fn chunk_entry(chunk: u32, bin: u32) -> u32 {
+    return (job.rows * job.row_tiles + chunk) * BINS + bin;
 }

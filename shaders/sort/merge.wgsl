@@ -15,13 +15,14 @@ fn right_is_first(left: u32, right: u32) -> bool {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) id: vec3u) {
+    let len = in_use(arrayLength(&left_keys) + arrayLength(&right_keys));
     let start = id.x * ITEMS;
-    let end = min(start + ITEMS, arrayLength(&keys_out));
+    let end = min(start + ITEMS, min(arrayLength(&keys_out), len - min(len, skipped)));
     if start >= end {
         return;
     }
-    let left_len = arrayLength(&left_keys);
-    let right_len = arrayLength(&right_keys);
+    let left_len = min(arrayLength(&left_keys), len);
+    let right_len = len - left_len;
 
     // Finds how many of the keys before this thread's came from the left.
     let done = skipped + start;

@@ -9,8 +9,7 @@
 @group(0) @binding(3) var<storage, read> values_in: array<Value>;
 @group(0) @binding(4) var<storage, read_write> values_out: array<Value>;
 @group(0) @binding(5) var<storage, read> tiles: array<u32>;
-@group(0) @binding(6) var<storage, read> chunks: array<u32>;
-@group(0) @binding(7) var<storage, read> totals: array<u32>;
+@group(0) @binding(6) var<storage, read> totals: array<u32>;
 
 const TEAM = 16u;
 const TEAMS = TILE / ITEMS / TEAM;
@@ -44,18 +43,18 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
         atomicStore(&room[team * BINS + thread], 0u);
     }
     workgroupBarrier();
-    let row = group.x / job.row_tiles;
-    let tile = group.x % job.row_tiles;
-    let row_start = row * job.row_len;
+    let row = group.x / row_tiles();
+    let tile = group.x % row_tiles();
+    let row_start = row * row_len();
     let tile_start = row_start + tile * TILE;
-    let len = min(TILE, job.row_len - tile * TILE);
+    let len = min(TILE, row_len() - tile * TILE);
     let member = thread % TEAM;
     let first = thread / TEAM * TEAM * ITEMS + member;
     let team_words = thread / TEAM * BINS;
 
     // A thread also looks after the bin of its own number.
-    let chunk = row * job.row_chunks + tile / job.chunk_tiles;
-    let in_earlier_tiles = chunks[chunk * BINS + thread] + tiles[group.x * BINS + thread];
+    let chunk = row * row_chunks() + tile / chunk_tiles();
+    let in_earlier_tiles = tiles[chunk_entry(chunk, thread)] + tiles[group.x * BINS + thread];
     let in_row = totals[(row * PLACES + job.place) * BINS + thread];
 
     var held: array<Key, ITEMS>;

@@ -17,8 +17,8 @@ fn rank_at(index: u32) -> vec2u {
 fn merged(rank: vec2u, row: u32, position: u32, width: u32) -> u32 {
     let other = (position ^ width) & ~(width - 1u);
     let is_second = (position & width) != 0u;
-    var low = min(other, job.row_len);
-    var high = min(other + width, job.row_len);
+    var low = min(other, row_len());
+    var high = min(other + width, row_len());
     let first = low;
     while low < high {
         let middle = (low + high) / 2u;
@@ -32,9 +32,9 @@ fn merged(rank: vec2u, row: u32, position: u32, width: u32) -> u32 {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let group_rows = TILE / job.row_len;
-    let start = group.x * group_rows * job.row_len;
-    let len = min(group_rows, job.rows - group.x * group_rows) * job.row_len;
+    let group_rows = TILE / row_len();
+    let start = group.x * group_rows * row_len();
+    let len = min(group_rows, job.rows - group.x * group_rows) * row_len();
 
     var held: array<Key, ITEMS>;
     var held_values: array<Value, ITEMS>;
@@ -42,7 +42,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     var positions: array<u32, ITEMS>;
     for (var i = 0u; i < ITEMS; i++) {
         let index = i * THREADS + thread;
-        positions[i] = index % job.row_len;
+        positions[i] = index % row_len();
         rows[i] = index - positions[i];
         if index < len {
             held[i] = keys[start + index];
@@ -53,7 +53,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     storageBarrier();
 
-    for (var width = 1u; width < job.row_len; width *= 2u) {
+    for (var width = 1u; width < row_len(); width *= 2u) {
         for (var i = 0u; i < ITEMS; i++) {
             if i * THREADS + thread < len {
                 let rank = rank_of(held[i]);

@@ -89,11 +89,11 @@ fn main(@builtin(local_invocation_index) thread: u32) {
         put(part * WIDTH + thread, 0u);
     }
     let number = workgroupUniformLoad(&ticket);
-    let row = number / job.row_tiles;
-    let tile = number % job.row_tiles;
-    let row_start = row * job.row_len;
+    let row = number / row_tiles();
+    let tile = number % row_tiles();
+    let row_start = row * row_len();
     let tile_start = row_start + tile * TILE;
-    let len = min(TILE, job.row_len - tile * TILE);
+    let len = min(TILE, row_len() - tile * TILE);
     let first = thread / TEAM * TEAM * ITEMS + ((thread % TEAM) ^ job.lane_flip);
     let team_counters = thread / TEAM * BINS;
 

@@ -11,9 +11,14 @@ use crate::shader::{Binding, Interface, Layout, SlotKind};
 /// What was given for one binding.
 #[derive(Debug)]
 pub(super) enum Given {
-    Storage { region: Region, may_write: bool },
+    Storage {
+        region: Region,
+        may_write: bool,
+    },
     Value(Vec<u8>),
     Members(Members),
+    /// A value that is in device memory.
+    Stored(Region),
 }
 
 impl Kernel {
@@ -86,7 +91,7 @@ impl Inner {
         let uniform = &interface.bindings[found.index];
         let refuse = |problem: &str| self.refuse_member(uniform, name, found.offset, problem);
         check_scalar(found.layout, host, refuse)?;
-        check_size(found.layout, value, refuse)?;
+        check_size(found.layout, value.len() as u64, refuse)?;
         let so_far = all[found.index].get_or_insert_with(|| Given::Members(Members::new(uniform)));
         if let Given::Members(members) = so_far
             && members.set(found.offset, value)
@@ -120,10 +125,19 @@ impl Inner {
                     check_stride(&binding.layout, host, region, refuse)
                 })
             }
+            (SlotKind::Storage { .. }, Given::Stored(_)) => {
+                Err(refuse("is no uniform, so it needs `bind`"))
+            }
             (SlotKind::Storage { .. }, _) => Err(refuse("takes a buffer, not a value")),
             (_, Given::Value(value)) => {
                 check_scalar(&binding.layout, host, refuse)?;
-                check_size(&binding.layout, value, refuse)
+                check_size(&binding.layout, value.len() as u64, refuse)
+            }
+            (_, Given::Stored(region)) => {
+                let owned = region.belongs_to(&self.shared);
+                owned.map_err(|error| self.about(error))?;
+                check_scalar(&binding.layout, host, refuse)?;
+                check_size(&binding.layout, region.bytes(), refuse)
             }
             _ => Err(refuse("takes a value, through `uniform`, not a buffer")),
         }
@@ -203,9 +217,9 @@ fn check_scalar(
     }
 }
 
-fn check_size(layout: &Layout, value: &[u8], refuse: impl Fn(&str) -> Error) -> Result<()> {
-    let (required, given) = (layout.size(), value.len());
-    if given == required as usize {
+fn check_size(layout: &Layout, given: u64, refuse: impl Fn(&str) -> Error) -> Result<()> {
+    let required = layout.size();
+    if given == u64::from(required) {
         return Ok(());
     }
     let members = members::offsets(layout);

@@ -6,13 +6,16 @@ use bytemuck::Pod;
 
 use super::bindings::{Bound, Given};
 use super::buffer::Buffer;
-use super::grid::{self, Extent, Shape};
+use super::count::Share;
+use super::dispatches::{Counts, Dispatches, Piece};
+use super::grid::{Extent, Shape};
 use super::host_type::HostType;
+use super::journal::blame_caller;
 use super::kernel::Inner;
 use super::list::{CommandList, Effects};
 use super::region::Region;
 use super::textures::TextureArguments;
-use crate::backend::{Argument, Command, Dispatch};
+use crate::backend::{Argument, BINDING_ALIGNMENT, Command, Dispatch};
 use crate::error::{Error, Result};
 use crate::shader::{Role, SlotKind, Variant};
 
@@ -23,7 +26,8 @@ pub struct Call<'a> {
     pub(super) kernel: &'a Inner,
     /// One for each of the interface's bindings.
     given: Vec<Option<Given>>,
-    shape: Option<Shape>,
+    /// With counts, the most that they may come to.
+    shape: Option<(Shape, Option<Counts>)>,
     pub(super) mistake: Option<Error>,
     pub(super) textures: TextureArguments<'a>,
 }
@@ -36,6 +40,7 @@ enum Ready {
         is_written: bool,
     },
     Value(Vec<u8>),
+    Stored(Region),
 }
 
 impl<'a> Call<'a> {
@@ -97,6 +102,16 @@ impl<'a> Call<'a> {
         self.give(name, Given::Value(bytes.to_vec()), None)
     }
 
+    /// As [`uniform`](Self::uniform), with what `value` holds when the launch runs, so it can differ
+    /// between the runs of a [`Sequence`](super::Sequence). It takes one of the device's storage bindings.
+    pub fn uniform_from<T: Pod>(self, name: &str, value: &Buffer<T>) -> Self {
+        self.give(
+            name,
+            Given::Stored(value.region().clone()),
+            Some(HostType::of::<T>()),
+        )
+    }
+
     pub(crate) fn bind_region(self, name: &str, region: &Region) -> Self {
         self.give(
             name,
@@ -111,14 +126,62 @@ impl<'a> Call<'a> {
     /// Launches at least this many threads. The count rounds up to whole workgroups, and the surplus
     /// threads run, so the kernel has to guard itself.
     pub fn threads(mut self, threads: impl Extent) -> Self {
-        self.shape = Some(Shape::Threads(threads.counts()));
+        self.shape = Some((Shape::Threads(threads.counts()), None));
         self
     }
 
     /// Launches this many workgroups.
     pub fn workgroups(mut self, workgroups: impl Extent) -> Self {
-        self.shape = Some(Shape::Workgroups(workgroups.counts()));
+        self.shape = Some((Shape::Workgroups(workgroups.counts()), None));
         self
+    }
+
+    /// As [`threads`](Self::threads), with the one to three counts that `threads` holds when the launch
+    /// runs. They are read before the kernel starts, so it may change them.
+    ///
+    /// If one is over `at_most`, nothing runs, and the next wait returns
+    /// [`OutOfBounds`](crate::ErrorKind::OutOfBounds).
+    ///
+    /// ```
+    /// # let gpu = isogpu::Device::best()?;
+    /// let source = "@group(0) @binding(0) var<uniform> alive: u32;
+    ///     @group(0) @binding(1) var<storage, read_write> ages: array<u32>;
+    ///     @compute @workgroup_size(64) fn age(@builtin(global_invocation_id) id: vec3u) {
+    ///         if id.x < alive { ages[id.x] += 1; }
+    ///     }";
+    /// let (mut ages, alive) = (gpu.alloc::<u32>(5)?, gpu.upload(&[3u32])?);
+    /// let age = gpu.kernel(source, "age")?;
+    /// let call = age.call().threads_from(&alive, ages.len()).uniform_from("alive", &alive);
+    /// call.bind_mut("ages", &mut ages).launch()?;
+    /// assert_eq!(ages.download()?, [1, 1, 1, 0, 0]);
+    /// # Ok::<(), isogpu::Error>(())
+    /// ```
+    pub fn threads_from(mut self, threads: &Buffer<u32>, at_most: impl Extent) -> Self {
+        let counts = Counts::Given(threads.region().clone());
+        self.shape = Some((Shape::Threads(at_most.counts()), Some(counts)));
+        self
+    }
+
+    /// As [`threads_from`](Self::threads_from), with counts of workgroups.
+    pub fn workgroups_from(mut self, workgroups: &Buffer<u32>, at_most: impl Extent) -> Self {
+        let counts = Counts::Given(workgroups.region().clone());
+        self.shape = Some((Shape::Workgroups(at_most.counts()), Some(counts)));
+        self
+    }
+
+    /// Launches the workgroups of `share`, and gives it to the kernel's uniform of that name.
+    pub(crate) fn launch_counted(mut self, share: &Share) -> Result<()> {
+        let at_most = Shape::Workgroups([share.most_workgroups.into(), 1, 1]);
+        self.shape = Some((at_most, Some(Counts::Share(share.clone()))));
+        (self.give("share", Given::Stored(share.region().clone()), None)).launch()
+    }
+
+    /// Launches `share` if there is one, and else `workgroups`.
+    pub(crate) fn launch_share(self, share: Option<&Share>, workgroups: u32) -> Result<()> {
+        match share {
+            Some(share) => self.launch_counted(share),
+            None => self.workgroups(workgroups).launch(),
+        }
     }
 
     pub(super) fn give(mut self, name: &str, given: Given, host: Option<HostType>) -> Self {
@@ -130,6 +193,16 @@ impl<'a> Call<'a> {
     /// Checks the launch and queues it.
     #[track_caller]
     pub fn launch(self) -> Result<()> {
+        let _blame = blame_caller();
+        let is_stored = |given: &Option<Given>| matches!(given, Some(Given::Stored(_)));
+        // A check or a copy may come first.
+        match matches!(self.shape, Some((_, Some(_)))) || self.given.iter().any(is_stored) {
+            true => self.kernel.shared.operation(|| self.submit()),
+            false => self.submit(),
+        }
+    }
+
+    fn submit(self) -> Result<()> {
         let Self {
             kernel,
             given,
@@ -144,19 +217,23 @@ impl<'a> Call<'a> {
         let mut ready = prepare(kernel, given)?;
         let shape = shape
             .ok_or_else(|| Error::invalid_argument("a launch needs `threads` or `workgroups`"));
-        let grid = shape.and_then(|shape| shape.workgroups(kernel.shader.interface.workgroup_size));
-        let grid = grid.map_err(|error| kernel.about(error))?;
-        if grid.contains(&0) {
+        let dispatches = shape.and_then(|(shape, counts)| kernel.dispatches(shape, counts));
+        let Dispatches {
+            grid,
+            pieces,
+            counted,
+        } = dispatches.map_err(|error| kernel.about(error))?;
+        if pieces.is_empty() {
             return Ok(());
         }
 
-        let limit = kernel.shared.info.limits.workgroups;
-        let pieces = grid::pieces(grid, limit).map_err(|error| kernel.about(error))?;
         let variant = Variant {
-            split_grid: (0..3).any(|axis| grid[axis] > limit[axis]),
+            split_grid: pieces.len() > 1,
             windows: !kernel.shared.capabilities.free_bindings && needs_windows(&ready),
+            counted: counted.as_ref().map(|&(how, _)| how),
+            stored_values: settle_stored_values(kernel, &mut ready)?,
         };
-        let compiled = kernel.compiled(variant)?;
+        let compiled = kernel.compiled(&variant)?;
         let windows = if variant.windows {
             open_windows(kernel, &mut ready)?
         } else {
@@ -166,9 +243,14 @@ impl<'a> Call<'a> {
         let origin = compiled.label.origin();
         let ticket = compiled.roles.iter().position(|&role| role == Role::Ticket);
         let mut list = CommandList::default();
-        for (first, workgroups) in pieces {
+        for Piece {
+            first,
+            workgroups,
+            indirect,
+        } in pieces
+        {
             let mut effects = Effects {
-                read: Vec::new(),
+                read: counted.iter().map(|(_, counts)| counts.access()).collect(),
                 written: Vec::new(),
                 origin: Some(origin.clone()),
                 ticket,
@@ -177,6 +259,10 @@ impl<'a> Call<'a> {
             for &role in &compiled.roles {
                 arguments.push(match role {
                     Role::Binding(index) => match &ready[index] {
+                        Ready::Stored(region) => {
+                            effects.read.push(region.access());
+                            fixed_storage(region)
+                        }
                         Ready::Value(bytes) => Argument::Bytes(bytes.clone()),
                         Ready::Storage {
                             region,
@@ -204,6 +290,14 @@ impl<'a> Call<'a> {
                     }
                     // The list fills this in.
                     Role::Ticket => Argument::Bytes(Vec::new()),
+                    Role::Counts => match &counted {
+                        Some((_, counts)) => fixed_storage(counts),
+                        None => {
+                            return Err(Error::internal(
+                                "a kernel reads counts that its launch lacks",
+                            ));
+                        }
+                    },
                     Role::Grid => {
                         let vectors = [first, grid].map(|[x, y, z]| [x, y, z, 0]);
                         Argument::Bytes(bytemuck::bytes_of(&vectors).to_vec())
@@ -215,7 +309,7 @@ impl<'a> Call<'a> {
             let command = Command::Launch(Dispatch {
                 kernel: compiled.kernel.clone(),
                 workgroups,
-                indirect: None,
+                indirect: indirect.as_ref().map(Region::span),
                 arguments,
             });
             list.push(command, effects);
@@ -227,13 +321,16 @@ impl<'a> Call<'a> {
 /// Checks that every binding is there, is large enough, and is not written under another name.
 fn prepare(kernel: &Inner, given: Vec<Option<Given>>) -> Result<Vec<Ready>> {
     let bindings = &kernel.shader.interface.bindings;
-    let least_bytes = &kernel.compiled(Variant::default())?.slot_bytes;
     let mut ready = Vec::with_capacity(bindings.len());
-    for ((binding, given), &least_bytes) in bindings.iter().zip(given).zip(least_bytes) {
+    for (index, (binding, given)) in bindings.iter().zip(given).enumerate() {
         let region = match given.ok_or_else(|| kernel.refuse(&binding.name, "is not bound"))? {
             Given::Storage { region, .. } => region,
             Given::Value(bytes) => {
                 ready.push(Ready::Value(bytes));
+                continue;
+            }
+            Given::Stored(region) => {
+                ready.push(Ready::Stored(region));
                 continue;
             }
             Given::Members(members) => {
@@ -253,7 +350,7 @@ fn prepare(kernel: &Inner, given: Vec<Option<Given>>) -> Result<Vec<Ready>> {
             );
             return Err(kernel.refuse(&binding.name, problem));
         }
-        let bound = kernel.measure(binding, least_bytes, &region)?;
+        let bound = kernel.measure(binding, kernel.shader.least_bytes(index), &region)?;
         ready.push(Ready::Storage {
             region,
             bound,
@@ -261,6 +358,32 @@ fn prepare(kernel: &Inner, given: Vec<Option<Given>>) -> Result<Vec<Ready>> {
         });
     }
     Ok(ready)
+}
+
+/// Returns the indices of the values that are in device memory. It copies any that does not start where
+/// a binding can, or that shares an allocation with storage, which a variant may bind for writing.
+fn settle_stored_values(kernel: &Inner, ready: &mut [Ready]) -> Result<Vec<usize>> {
+    let mut indices = Vec::new();
+    for index in 0..ready.len() {
+        let Ready::Stored(value) = &ready[index] else {
+            continue;
+        };
+        let is_shared = |other: &Ready| matches!(other, Ready::Storage { region, .. } if region.shares_allocation(value));
+        if !value.offset().is_multiple_of(BINDING_ALIGNMENT) || ready.iter().any(is_shared) {
+            let copy = kernel.device().scratch(value.bytes())?;
+            copy.copy_from(value)?;
+            ready[index] = Ready::Stored(copy);
+        }
+        indices.push(index);
+    }
+    Ok(indices)
+}
+
+fn fixed_storage(region: &Region) -> Argument {
+    Argument::Storage {
+        span: region.span(),
+        elements: 1,
+    }
 }
 
 /// Whether a driver without free bindings would refuse these as they are.
@@ -272,7 +395,7 @@ fn needs_windows(ready: &[Ready]) -> bool {
                 bound,
                 is_written,
             } => Some((region, bound, *is_written)),
-            Ready::Value(_) => None,
+            _ => None,
         })
     };
     storage().any(|(region, bound, is_written)| {

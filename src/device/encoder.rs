@@ -5,6 +5,7 @@
 use std::cell::RefCell;
 
 use super::list::CommandList;
+use super::poison::PoisonCell;
 use crate::error::{Error, Result};
 
 /// Tells one device from another while both are alive.
@@ -76,6 +77,11 @@ pub(super) fn intercept(device: DeviceKey, list: CommandList) -> Option<CommandL
     let mut list = Some(list);
     with_innermost(device, |open| list.take().map(|list| open.append(list)));
     list
+}
+
+/// Tells what this thread is gathering of memory that was taken for it.
+pub(super) fn note_scratch(device: DeviceKey, poison: &PoisonCell) {
+    with_innermost(device, |open| open.scratch.push(poison.clone()));
 }
 
 pub(super) fn refuse_wait(device: DeviceKey) -> Result<()> {

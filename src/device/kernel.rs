@@ -1,10 +1,14 @@
 //! Building a kernel, and holding it to the device's features and limits.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
 use super::Device;
+use super::cache::Caches;
 use super::call::Call;
 use super::journal::Label;
 use super::pending::Pending;
@@ -14,7 +18,8 @@ use crate::backend::{self, Code, Handle, Loaded};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceInfo, Feature};
 use crate::shader::{
-    BoundsPolicy, Language, Options, Program, Role, Shader, SlotKind, Source, Twin, Variant,
+    BoundsPolicy, Counted, Language, Options, Program, Role, Shader, Slot, SlotKind, Source, Twin,
+    Variant,
 };
 
 /// A compiled WGSL entry point, on one device. Clones are cheap.
@@ -26,8 +31,11 @@ pub(super) struct Inner {
     pub shader: Shader,
     pub name: String,
     is_builtin: bool,
-    /// By `split_grid`, then `windows`.
-    variants: [[OnceLock<Compiled>; 2]; 2],
+    variants: Mutex<FxHashMap<Variant, Arc<Compiled>>>,
+    /// What checks the counts of its launches, once one has had any.
+    pub checker: OnceLock<Kernel>,
+    /// The device's, which hold kernels.
+    caches: Weak<Caches>,
     pub specializations: Specializations,
 }
 
@@ -35,8 +43,6 @@ pub(super) struct Inner {
 pub(super) struct Compiled {
     pub kernel: Handle,
     pub roles: Vec<Role>,
-    /// The least size of each slot.
-    pub slot_bytes: Vec<u32>,
     pub label: Arc<Label>,
 }
 
@@ -113,7 +119,7 @@ impl Device {
         self.caches.keep_kernels();
     }
 
-    fn build_kernel(
+    pub(super) fn build_kernel(
         &self,
         source: Arc<Source>,
         options: Options,
@@ -134,11 +140,15 @@ impl Device {
             },
             shader,
             is_builtin,
-            variants: Default::default(),
+            variants: Mutex::default(),
+            checker: OnceLock::new(),
+            caches: Arc::downgrade(&self.caches),
             specializations: Default::default(),
         };
         inner.check_interface(self.info())?;
-        inner.compiled(Variant::default())?;
+        if !key.1.variants_only {
+            inner.compiled(&Variant::default())?;
+        }
         Ok(self.caches.add_kernel(key, Kernel(Arc::new(inner))))
     }
 }
@@ -251,6 +261,17 @@ impl Kernel {
         &self.0.shader.source.text
     }
 
+    /// The PTX of a launch whose grid is on the device, and whether it loops, for the tests.
+    #[doc(hidden)]
+    pub fn counted_ptx(&self, compute_capability: u32) -> Result<(String, bool)> {
+        let program = self.0.shader.program(Variant {
+            counted: Some(Counted::Rounds),
+            ..Variant::default()
+        })?;
+        let ptx = crate::shader::ptx::translate(&program, compute_capability)?;
+        Ok((ptx.text, ptx.takes_rounds))
+    }
+
     /// The kernel in `language`, for the tests to hand to that language's compiler.
     #[doc(hidden)]
     pub fn translate(&self, language: Language, compute_capability: u32) -> Result<Vec<u8>> {
@@ -280,28 +301,51 @@ impl Inner {
             shader,
             name: self.name.clone(),
             is_builtin: self.is_builtin,
-            variants: Default::default(),
+            variants: Mutex::default(),
+            checker: self.checker.clone(),
+            caches: Weak::clone(&self.caches),
             specializations: Default::default(),
         }
     }
 
-    pub fn compiled(&self, variant: Variant) -> Result<&Compiled> {
-        let cell = &self.variants[usize::from(variant.split_grid)][usize::from(variant.windows)];
-        if let Some(compiled) = cell.get() {
-            return Ok(compiled);
+    /// A handle to its device, though the application may have dropped all of its own.
+    pub fn device(&self) -> Device {
+        Device {
+            shared: Arc::clone(&self.shared),
+            caches: self.caches.upgrade().unwrap_or_default(),
+            skipped: Arc::default(),
+            strict_float: false,
         }
-        let program = self.shader.program(variant)?;
+    }
+
+    pub fn compiled(&self, variant: &Variant) -> Result<Arc<Compiled>> {
+        if let Some(compiled) = self.variants.lock().get(variant) {
+            return Ok(Arc::clone(compiled));
+        }
+        let program = self.shader.program(variant.clone())?;
+        if self.shared.capabilities.ptx && program.options.twin != self.shader.options.twin {
+            tracing::info!(
+                kernel = self.name,
+                "a twin cannot read counts or uniforms on the device, so the WGSL runs"
+            );
+        }
         self.check_slots(&program)?;
         let loaded = load(&self.shared, Code::Program(&program), &self.name);
         let loaded = loaded.map_err(|error| self.about(error))?;
         self.check_registers(loaded.registers)?;
         let label = Label::new(&self.name, program.sites);
-        Ok(cell.get_or_init(|| Compiled {
+        let compiled = Arc::new(Compiled {
             kernel: loaded.kernel,
             roles: program.slots.iter().map(|slot| slot.role).collect(),
-            slot_bytes: program.slots.iter().map(|slot| slot.bytes).collect(),
             label,
-        }))
+        });
+        // If another thread was quicker, ours is freed after the lock is released.
+        let mut variants = self.variants.lock();
+        Ok(Arc::clone(
+            variants
+                .entry(variant.clone())
+                .or_insert_with(|| Arc::clone(&compiled)),
+        ))
     }
 
     /// Says which kernel `error` is about. A loss keeps its own blame.
@@ -390,7 +434,17 @@ impl Inner {
             (is_storage, limits.storage_buffers, "storage bindings"),
             (is_uniform, limits.uniform_buffers, "uniform bindings"),
         ] {
-            let slots = || program.slots.iter().filter(|slot| is_counted(slot.kind));
+            // What only CUDA's rounds read takes no binding on the device that it may be imitating.
+            let uses = program.info.get_entry_point(0);
+            let is_bound =
+                |slot: &&Slot| slot.role != Role::Counts || !uses[slot.global].is_empty();
+            let slots = || {
+                program
+                    .slots
+                    .iter()
+                    .filter(is_bound)
+                    .filter(|slot| is_counted(slot.kind))
+            };
             let unreported =
                 slots().filter(|slot| !matches!(slot.role, Role::Report | Role::Ticket));
             self.within("it", unreported.count() as u64, limit, unit)?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::journal::Origin;
+use super::poison::PoisonCell;
 use super::pool::Allocation;
 use crate::backend::{Argument, Command};
 
@@ -33,6 +34,8 @@ pub(super) struct Effects {
 pub(super) struct CommandList {
     commands: Vec<Command>,
     effects: Vec<Effects>,
+    /// Of the memory that it writes before it reads, so that one run's fault does not poison the next.
+    pub scratch: Vec<PoisonCell>,
 }
 
 impl CommandList {
@@ -51,6 +54,7 @@ impl CommandList {
     pub fn append(&mut self, mut other: Self) {
         self.commands.append(&mut other.commands);
         self.effects.append(&mut other.effects);
+        self.scratch.append(&mut other.scratch);
     }
 
     pub fn commands(&self) -> &[Command] {
@@ -62,9 +66,12 @@ impl CommandList {
     }
 
     /// A list for each command.
-    pub fn split(self) -> impl Iterator<Item = Self> {
+    pub fn split(mut self) -> impl Iterator<Item = Self> {
         let each = self.commands.into_iter().zip(self.effects);
-        each.map(|(command, effects)| Self::of(command, effects))
+        each.map(move |(command, effects)| Self {
+            scratch: std::mem::take(&mut self.scratch),
+            ..Self::of(command, effects)
+        })
     }
 
     pub fn is_checked(&self) -> bool {

@@ -5,6 +5,8 @@ mod buffer;
 mod builder;
 mod cache;
 mod call;
+mod count;
+mod dispatches;
 mod encoder;
 mod fallback;
 mod foreign;
@@ -52,6 +54,7 @@ pub(crate) use self::buffer::bytes_of;
 pub use self::buffer::{Buffer, View, ViewMut};
 pub use self::builder::{DeviceBuilder, Skipped, Survey};
 pub use self::call::Call;
+pub(crate) use self::count::{Length, Part, Share};
 pub use self::fallback::Recovered;
 pub use self::grid::Extent;
 pub use self::health::Faults;
@@ -197,7 +200,14 @@ impl Device {
 
     /// Memory from the pool, with whatever was last in it.
     pub(crate) fn scratch(&self, bytes: u64) -> Result<Region> {
-        Region::allocate(&self.shared, bytes, || self.caches.forget_values())
+        let region = Region::allocate(&self.shared, bytes, || self.caches.forget_values())?;
+        encoder::note_scratch(self.shared.key(), &region.allocation().poison);
+        Ok(region)
+    }
+
+    /// Runs `work` at once, even inside [`record`](Self::record).
+    pub(crate) fn unrecorded<T>(&self, work: impl FnOnce() -> T) -> T {
+        encoder::paused(self.shared.key(), work)
     }
 
     pub(crate) fn owns(&self, region: &Region) -> Result<()> {
@@ -213,8 +223,7 @@ impl Device {
         K: Hash + Eq + Send + Sync + 'static,
         V: Send + Sync + 'static,
     {
-        self.caches
-            .value(key, || encoder::paused(self.shared.key(), make))
+        self.caches.value(key, || self.unrecorded(make))
     }
 }
 

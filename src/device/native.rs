@@ -122,6 +122,7 @@ impl Device {
             text: text.to_owned(),
             entry: entry.to_owned(),
             dynamic_shared_bytes,
+            takes_rounds: false,
         };
         let code = Code::Ptx {
             ptx: &ptx,

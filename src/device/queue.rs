@@ -103,6 +103,7 @@ impl Queue {
         if list.commands().len() == 1 {
             outcome = outcome.map_err(|error| self.notice(error));
         }
+        list.scratch.iter().for_each(PoisonCell::clear);
         for effects in list.effects() {
             self.account_for(effects, outcome.is_ok());
         }

@@ -14,6 +14,9 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
             "an unchecked kernel wrote outside its buffers",
         );
     };
+    if label.kernel == super::count::CHECK {
+        return super::count::describe(words, caller);
+    }
     let index = site.index(words);
     let (variable, line, length) = (&site.variable, site.line, words[LENGTH]);
     let [x, y, z] = [0, 1, 2].map(|axis| words[THREAD + axis]);

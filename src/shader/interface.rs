@@ -218,6 +218,8 @@ pub(crate) enum Role {
     /// A uniform `array<vec4<u32>, N>`. For each level of each texture: its width, its height, its depth or layers,
     /// and the index of its first texel. Then for each sampler, the bits of its least and greatest level of detail.
     Extents,
+    /// A read-only storage `vec4<u32>` that starts with the size of a [`Counted`](super::Counted) grid.
+    Counts,
 }
 
 /// An indexing expression that the bounds pass guards.

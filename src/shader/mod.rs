@@ -82,12 +82,16 @@ pub(crate) struct Options {
     /// Has CUDA make atomic loads of storage acquire, and updates with no result release. With a barrier on each
     /// side, one workgroup can then hand its results to another.
     pub ordered_atomics: bool,
+    /// The kernel declares the bounds pass's `isogpu_first_fault` itself, and reports by setting it.
+    pub raises_faults: bool,
+    /// No launch takes the default [`Variant`], so it is not compiled.
+    pub variants_only: bool,
     /// What CUDA runs in place of the WGSL.
     pub twin: Option<Twin>,
 }
 
 /// A slower form of a kernel, built only when a launch needs it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Variant {
     /// The launch is one piece of a larger grid: ids and counts come from [`Role::Grid`].
     pub split_grid: bool,
@@ -95,6 +99,19 @@ pub(crate) struct Variant {
     /// length come from [`Role::Windows`]. Every storage binding is declared `read_write`, because
     /// wgpu refuses one buffer bound both ways.
     pub windows: bool,
+    /// The size of the grid is in device memory, and `num_workgroups` comes from [`Role::Counts`].
+    pub counted: Option<Counted>,
+    /// The uniforms and immediates, by their index in the interface, that are read from a storage buffer.
+    pub stored_values: Vec<usize>,
+}
+
+/// How a grid whose size is in device memory is launched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Counted {
+    /// The driver reads the size.
+    Indirect,
+    /// The host launches a fixed row of workgroups, and the PTX deals the real ones out among them.
+    Rounds,
 }
 
 /// A parsed and validated kernel: one entry point, with its overrides applied.
@@ -124,6 +141,11 @@ impl Shader {
         with_deep_stack(|| wgsl::settable_names(source, &is_on))
     }
 
+    /// The size of the interface's binding at `index`, with one element in a runtime-sized array.
+    pub fn least_bytes(&self, index: usize) -> u32 {
+        self.slots[index].bytes
+    }
+
     pub fn program(&self, variant: Variant) -> Result<Program> {
         with_deep_stack(|| passes::program(self, variant))
     }
@@ -149,6 +171,7 @@ pub(crate) struct Program {
     pub slots: Vec<Slot>,
     /// What the site numbers in a bounds report stand for.
     pub sites: Vec<Site>,
+    pub variant: Variant,
     pub source: Arc<Source>,
     pub options: Options,
     pub interface: Arc<Interface>,

@@ -94,6 +94,7 @@ impl Twin {
             text,
             entry: kernel.name,
             dynamic_shared_bytes: 0,
+            takes_rounds: false,
         })
     }
 

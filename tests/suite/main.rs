@@ -7,6 +7,7 @@ mod builtins;
 #[cfg(feature = "cli")]
 mod command_line;
 mod common;
+mod counts;
 mod devices;
 mod faults;
 mod fft;

@@ -113,12 +113,17 @@ pub fn validate_spirv(kernels: &[Kernel]) {
 
 /// Recording builds an operation's kernels, and runs none.
 fn build_operations(gpu: &Device) -> Result<()> {
+    let count = gpu.alloc(1)?;
     for len in [100, 100_000] {
         let (mut keys, mut values) = (gpu.alloc::<f32>(len)?, gpu.alloc::<u32>(len)?);
         gpu.record(|| {
             gpu.sort_pairs(&mut keys, &mut values)?;
             gpu.scan(&mut values, Reduction::Sum)?;
             gpu.exclusive_scan(&mut keys, Reduction::Max)?;
+            gpu.sorter().len_from(&count).argsort(&keys)?;
+            gpu.scanner(Reduction::Sum)
+                .len_from(&count)
+                .scan(&mut values)?;
             gpu.argsort(&keys).map(drop)
         })?;
     }

@@ -90,6 +90,7 @@ entry_points! {
     module_function = "cuModuleGetFunction"(*mut CUfunction, CUmodule, *const c_char);
     function_attribute = "cuFuncGetAttribute"(*mut c_int, CUfunction_attribute, CUfunction);
     function_set_attribute = "cuFuncSetAttribute"(CUfunction, CUfunction_attribute, c_int);
+    resident_blocks = "cuOccupancyMaxActiveBlocksPerMultiprocessor"(*mut c_int, CUfunction, c_int, usize);
     launch = "cuLaunchKernel"(CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream, *mut *mut c_void, *mut *mut c_void);
     capture_begin = "cuStreamBeginCapture_v2"(CUstream, CUstreamCaptureMode);
     capture_end = "cuStreamEndCapture"(CUstream, *mut CUgraph);

@@ -27,6 +27,8 @@ pub(super) struct Function {
     handle: CUfunction,
     workgroup_size: [u32; 3],
     dynamic_shared_bytes: u32,
+    /// The most blocks worth launching along x.
+    most_blocks: u32,
     pub registers: u32,
     /// Device memory for each uniform that is too large to be a parameter, by argument.
     pub large_uniforms: Vec<(usize, DeviceMemory)>,
@@ -53,6 +55,7 @@ impl Function {
             handle: null_mut(),
             workgroup_size,
             dynamic_shared_bytes: ptx.dynamic_shared_bytes,
+            most_blocks: u32::MAX,
             registers: 0,
             large_uniforms: Vec::new(),
         };
@@ -92,6 +95,20 @@ impl Function {
         Ok(function)
     }
 
+    /// For PTX that takes its workgroups in rounds: launches no more blocks than `multiprocessors` run
+    /// at once. One that had to wait for room would hold back workgroups that others may be waiting for.
+    pub fn limit_to_resident_blocks(&mut self, multiprocessors: u32) -> Result<()> {
+        let threads: u32 = self.workgroup_size.iter().product();
+        let (mut each, shared_bytes) = (0, self.dynamic_shared_bytes as usize);
+        // SAFETY: the function is loaded, and the pointer is to a local.
+        let status = unsafe {
+            (self.context.api.resident_blocks)(&mut each, self.handle, threads as i32, shared_bytes)
+        };
+        self.context.check(status)?;
+        self.most_blocks = (each as u32 * multiprocessors).max(1);
+        Ok(())
+    }
+
     fn attribute(&self, attribute: CUfunction_attribute) -> Result<u32> {
         let mut value = 0;
         // SAFETY: the function is loaded, and the pointer is to a local.
@@ -114,7 +131,7 @@ impl Function {
         unsafe {
             (self.context.api.launch)(
                 self.handle,
-                grid[0],
+                grid[0].min(self.most_blocks),
                 grid[1],
                 grid[2],
                 x,

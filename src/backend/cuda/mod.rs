@@ -44,6 +44,7 @@ pub(super) fn open(index: u32) -> Result<Opened> {
             context: Arc::clone(&context),
             sm,
             workgroup_registers,
+            multiprocessors: card.multiprocessors()?,
             epoch: Arc::new(epoch),
         }),
     })
@@ -53,6 +54,7 @@ struct CudaDriver {
     context: Arc<Context>,
     sm: u32,
     workgroup_registers: u32,
+    multiprocessors: u32,
     /// What timestamps count from.
     epoch: Arc<Event>,
 }
@@ -103,7 +105,11 @@ impl Driver for CudaDriver {
         };
         self.context.reclaim();
         let _current = self.context.enter()?;
-        let function = Function::load(&self.context, ptx, size, slots, self.workgroup_registers)?;
+        let mut function =
+            Function::load(&self.context, ptx, size, slots, self.workgroup_registers)?;
+        if ptx.takes_rounds {
+            function.limit_to_resident_blocks(self.multiprocessors)?;
+        }
         Ok(Loaded {
             registers: Some(function.registers),
             kernel: Handle::new(function),

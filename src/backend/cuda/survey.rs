@@ -74,6 +74,10 @@ impl Card {
         self.attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)
     }
 
+    pub fn multiprocessors(&self) -> Result<u32> {
+        self.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    }
+
     fn info(&self, index: u32) -> Result<DeviceInfo> {
         use Feature::*;
 
@@ -142,7 +146,7 @@ impl Card {
                 subgroup_size: [32, 32],
                 memory_bytes: Some(memory),
                 workgroup_registers: Some(self.workgroup_registers()?),
-                compute_units: Some(self.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?),
+                compute_units: Some(self.multiprocessors()?),
                 cache_bytes: Some(self.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into()),
             },
             like: None,

@@ -1,5 +1,6 @@
 //! `isogpu bench`: times the public API, and verifies each result before it reports a time.
 
+mod counts;
 mod fft;
 mod kernels;
 mod measure;
@@ -68,6 +69,7 @@ fn all_rows() -> Vec<Row> {
     rows.extend(memory::rows());
     rows.extend(overlap::rows());
     rows.extend(sort::rows());
+    rows.extend(counts::rows());
     rows.extend(kernels::rows());
     rows.extend(textures::rows());
     rows.extend(propagate::rows());

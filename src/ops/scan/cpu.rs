@@ -3,7 +3,7 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::{Operator, Stage, TILE};
-use crate::device::Device;
+use crate::device::{Device, Share};
 use crate::error::Result;
 use crate::ops::sort::Word;
 use crate::ops::tasks::{Task, run_all};
@@ -19,28 +19,60 @@ enum Direction {
 }
 
 pub(super) fn run(gpu: &Device, operator: Operator, stage: Stage<'_>) -> Result<()> {
-    let (direction, written, read) = match stage {
-        Stage::Reduce { input, totals } => (Direction::Up, totals, Some(input)),
+    let is_of_totals = matches!(
+        stage,
+        Stage::Reduce {
+            is_lowest: false,
+            ..
+        }
+    );
+    let (direction, level, written, read) = match stage {
+        Stage::Reduce { input, totals, .. } => (Direction::Up, input, totals, Some(&input.numbers)),
         Stage::Scan {
             numbers,
             prefixes,
             is_inclusive,
-        } => (Direction::Down { is_inclusive }, numbers, prefixes),
+        } => (
+            Direction::Down { is_inclusive },
+            numbers,
+            &numbers.numbers,
+            prefixes,
+        ),
     };
-    let (written, read) = ([written.clone()], read.cloned());
-    gpu.run_on_host("scan", &written, read.as_slice(), move |written, read| {
+    let (size, all_bytes) = (operator.bytes() as usize, level.numbers.bytes() as usize);
+    let shares = level.shares.len();
+    let read = level.shares.iter().map(Share::region).chain(read);
+    let (written, read): (_, Vec<_>) = ([written.clone()], read.cloned().collect());
+    gpu.run_on_host("scan", &written, &read, move |written, read| {
+        let (shares, read) = read.split_at(shares);
+        let bytes = match shares.first().map(|share| Share::len_on_host(share)) {
+            None => all_bytes,
+            Some(Some(len)) => len * size,
+            Some(None) => return Ok(()),
+        };
         let identity = [operator.identity()];
-        let size = operator.bytes() as usize;
-        let read = read
-            .first()
-            .map_or(&cast_slice(&identity)[..size], |read| *read);
+        let identity = &cast_slice(&identity)[..size];
+        let read = read.first().map_or(identity, |read| *read);
+        let (written, read) = match direction {
+            Direction::Down { .. } => (&mut written[0][..bytes], read),
+            Direction::Up if bytes == 0 => (&mut *written[0], identity),
+            // The tree of the length in use ends below this level.
+            Direction::Up if is_of_totals && bytes == size => {
+                written[0][..size].copy_from_slice(&read[..size]);
+                return Ok(());
+            }
+            Direction::Up => (&mut *written[0], &read[..bytes]),
+        };
         let (of_tiles, of_numbers) = (TASK_TILES * size, TASK_TILES * LEAVES * size);
         let (written_bytes, read_bytes) = match direction {
             Direction::Up => (of_tiles, of_numbers),
             Direction::Down { .. } => (of_numbers, of_tiles),
         };
         let mut tasks: Vec<Task<'_>> = Vec::new();
-        for (written, read) in (written[0].chunks_mut(written_bytes)).zip(read.chunks(read_bytes)) {
+        for (written, read) in written
+            .chunks_mut(written_bytes)
+            .zip(read.chunks(read_bytes))
+        {
             tasks.push(Box::new(move || {
                 apply(operator, direction, written, read);
                 if operator.is_strict {

@@ -5,11 +5,14 @@
 
 mod cpu;
 mod portable;
+mod scanner;
 
 use super::sort::{Format, Kind, Number};
-use crate::device::{Buffer, Device, Region, blame_caller};
+use crate::device::{Buffer, Device, Length, Part, Region, Share};
 use crate::error::{Error, Result};
 use crate::info::Feature;
+
+pub use scanner::Scanner;
 
 /// The numbers that one step up the tree turns into one.
 const TILE: u64 = 1024;
@@ -76,72 +79,142 @@ impl Operator {
     }
 }
 
+/// The numbers, or the totals of the tiles of the level below.
+struct Level {
+    numbers: Region,
+    /// With a length on the device, how much of each piece is in use. One launch takes a piece.
+    shares: Vec<Share>,
+}
+
 /// One step up or down the tree.
 enum Stage<'a> {
     /// Writes the total of each tile of `input`.
     Reduce {
-        input: &'a Region,
+        input: &'a Level,
         totals: &'a Region,
+        is_lowest: bool,
     },
     /// Scans each tile, starting from its prefix. A single tile has none.
     Scan {
-        numbers: &'a Region,
+        numbers: &'a Level,
         prefixes: Option<&'a Region>,
         is_inclusive: bool,
     },
 }
 
-/// The levels of tiles' totals above some numbers, up to a single one.
+/// Some numbers, and the levels of tiles' totals above them.
 struct Tree<'a> {
     gpu: &'a Device,
     operator: Operator,
     /// `None` on the host.
     kernels: Option<portable::Kernels>,
-    levels: Vec<Region>,
+    /// The last is a single tile.
+    levels: Vec<Level>,
+    /// That tile's total.
+    root: Region,
 }
 
 impl<'a> Tree<'a> {
-    fn above(gpu: &'a Device, operator: Operator, numbers: &Region) -> Result<Self> {
-        gpu.owns(numbers)?;
-        let kernels = (!gpu.runs_on_host()).then(|| portable::Kernels::build(gpu, operator));
-        let mut levels = vec![numbers.clone()];
-        let mut len = numbers.bytes() / operator.bytes();
-        while len > 1 || levels.len() == 1 {
-            len = len.div_ceil(TILE).max(1);
-            levels.push(gpu.scratch(len * operator.bytes())?);
+    /// With a `length`, the tree is as high as all the numbers would need.
+    fn above(
+        gpu: &'a Device,
+        operator: Operator,
+        numbers: &Region,
+        root: Option<&Region>,
+        length: Option<Length<'_>>,
+    ) -> Result<Self> {
+        root.iter()
+            .chain([&numbers])
+            .try_for_each(|region| gpu.owns(region))?;
+        let (size, is_counted) = (operator.bytes(), length.is_some());
+        let kernels =
+            (!gpu.runs_on_host()).then(|| portable::Kernels::build(gpu, operator, is_counted));
+        let kernels = kernels.transpose()?;
+        let mut levels = vec![match numbers.bytes() {
+            // A launch needs something to bind, though none of it is in use.
+            0 if is_counted => gpu.scratch(size)?,
+            _ => numbers.clone(),
+        }];
+        let mut len = numbers.bytes() / size;
+        while len > TILE {
+            len = len.div_ceil(TILE);
+            levels.push(gpu.scratch(len * size)?);
         }
-        Ok(Self {
+        let level = |numbers| Level {
+            numbers,
+            shares: Vec::new(),
+        };
+        let mut tree = Self {
             gpu,
             operator,
-            kernels: kernels.transpose()?,
-            levels,
-        })
+            kernels,
+            levels: levels.into_iter().map(level).collect(),
+            root: root.cloned().map_or_else(|| gpu.scratch(size), Ok)?,
+        };
+        length.map_or(Ok(()), |length| tree.share_out(&length))?;
+        Ok(tree)
+    }
+
+    fn share_out(&mut self, length: &Length<'_>) -> Result<()> {
+        let piece_len = self.kernels.as_ref().map_or(u64::MAX, |it| it.piece_len);
+        let (mut parts, mut heights) = (Vec::new(), Vec::new());
+        for (height, level) in self.levels.iter().enumerate() {
+            let len = level.numbers.bytes() / self.operator.bytes();
+            for first in (0..len).step_by(piece_len.min(len) as usize) {
+                let part = Part::first(piece_len.min(len - first));
+                let part = part.of_coarser(TILE.pow(height as u32), first);
+                parts.push(match len <= TILE {
+                    // Even nothing has a total.
+                    true => part.workgroups(1..=1),
+                    false => part.per_workgroup(TILE as u32),
+                });
+                heights.push(height);
+            }
+        }
+        for (height, share) in heights.into_iter().zip(length.shares(&parts)?) {
+            self.levels[height].shares.push(share);
+        }
+        Ok(())
     }
 
     fn run(&self, stage: Stage<'_>) -> Result<()> {
         match &self.kernels {
-            Some(kernels) => kernels.run(self.gpu, stage, self.root()),
+            Some(kernels) => kernels.run(stage, &self.root),
             None => cpu::run(self.gpu, self.operator, stage),
         }
     }
 
-    fn root(&self) -> &Region {
-        &self.levels[self.levels.len() - 1]
+    fn above_level(&self, height: usize) -> Option<&Region> {
+        self.levels.get(height + 1).map(|level| &level.numbers)
     }
 
-    fn reduce(&self, levels: &[Region]) -> Result<()> {
-        (levels.iter().zip(&levels[1..]))
-            .try_for_each(|(input, totals)| self.run(Stage::Reduce { input, totals }))
+    /// Reduces this many levels, from the lowest.
+    fn reduce(&self, levels: usize) -> Result<()> {
+        (0..levels).try_for_each(|height| {
+            self.run(Stage::Reduce {
+                input: &self.levels[height],
+                totals: self.above_level(height).unwrap_or(&self.root),
+                is_lowest: height == 0,
+            })
+        })
+    }
+
+    /// Writes the root.
+    fn total(&self) -> Result<()> {
+        let identity = self.operator.identity().to_le_bytes();
+        match self.levels[0].numbers.bytes() {
+            0 => self.root.write(&identity[..self.operator.bytes() as usize]),
+            _ => self.reduce(self.levels.len()),
+        }
     }
 
     fn scan(&self, is_inclusive: bool) -> Result<()> {
-        let levels = &self.levels[..self.levels.len() - 1];
-        self.reduce(levels)?;
-        (0..levels.len()).rev().try_for_each(|level| {
+        self.reduce(self.levels.len() - 1)?;
+        (0..self.levels.len()).rev().try_for_each(|height| {
             self.run(Stage::Scan {
-                numbers: &levels[level],
-                prefixes: levels.get(level + 1),
-                is_inclusive: is_inclusive && level == 0,
+                numbers: &self.levels[height],
+                prefixes: self.above_level(height),
+                is_inclusive: is_inclusive && height == 0,
             })
         })
     }
@@ -161,9 +234,7 @@ impl Device {
     /// ```
     #[track_caller]
     pub fn scan<T: Number>(&self, numbers: &mut Buffer<T>, reduction: Reduction) -> Result<()> {
-        let _blame = blame_caller();
-        let tree = Tree::above(self, Operator::new::<T>(self, reduction)?, numbers.region())?;
-        self.operation(|| tree.scan(true))
+        self.scanner(reduction).scan(numbers)
     }
 
     /// Replaces each number with the reduction of all before it.
@@ -173,25 +244,12 @@ impl Device {
         numbers: &mut Buffer<T>,
         reduction: Reduction,
     ) -> Result<()> {
-        let _blame = blame_caller();
-        let tree = Tree::above(self, Operator::new::<T>(self, reduction)?, numbers.region())?;
-        self.operation(|| tree.scan(false))
+        self.scanner(reduction).exclusive_scan(numbers)
     }
 
     /// The reduction of all `numbers`. It waits for queued work.
     #[track_caller]
     pub fn reduce<T: Number>(&self, numbers: &Buffer<T>, reduction: Reduction) -> Result<T> {
-        let _blame = blame_caller();
-        let operator = Operator::new::<T>(self, reduction)?;
-        let tree = Tree::above(self, operator, numbers.region())?;
-        let mut result = operator.identity().to_le_bytes();
-        let result = &mut result[..size_of::<T>()];
-        if numbers.is_empty() {
-            self.sync()?;
-        } else {
-            self.operation(|| tree.reduce(&tree.levels))?;
-            tree.root().read(result)?;
-        }
-        Ok(bytemuck::pod_read_unaligned(result))
+        self.scanner(reduction).reduce(numbers)
     }
 }

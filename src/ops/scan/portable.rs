@@ -8,33 +8,54 @@ use crate::shader::Options;
 
 pub(super) struct Kernels {
     operator: Operator,
+    /// The most numbers that one launch takes: the whole tiles that fit a binding.
+    pub piece_len: u64,
     reduce: Kernel,
     scan: Kernel,
 }
 
 impl Kernels {
-    pub fn build(gpu: &Device, operator: Operator) -> Result<Self> {
-        let source = prelude(operator) + include_str!("../../../shaders/scan/scan.wgsl");
+    pub fn build(gpu: &Device, operator: Operator, is_counted: bool) -> Result<Self> {
+        let in_use = match is_counted {
+            true => {
+                "@group(0) @binding(4) var<uniform> share: vec4u;\n\
+                 fn in_use(capacity: u32) -> u32 { return share.w; }\n"
+            }
+            false => "fn in_use(capacity: u32) -> u32 { return capacity; }\n",
+        };
+        let source = prelude(operator) + in_use + include_str!("../../../shaders/scan/scan.wgsl");
         let build = |name, entry: &str| {
             let options = Options {
                 entry: Some(entry.to_owned()),
                 skip_workgroup_zeroing: true,
                 strict_float: operator.is_strict,
+                variants_only: is_counted,
                 ..Options::default()
             };
             gpu.builtin_kernel(name, &source, options)
         };
+        let room = gpu.limits().binding_bytes.saturating_sub(BINDING_ALIGNMENT);
         Ok(Self {
             operator,
+            piece_len: (room / (TILE * operator.bytes())).max(1) * TILE,
             reduce: build("scan/reduce", "reduce")?,
             scan: build("scan/scan", "scan")?,
         })
     }
 
     /// Launches `stage` in pieces that each fit a binding. `unused` stands in for missing prefixes.
-    pub fn run(&self, gpu: &Device, stage: Stage<'_>, unused: &Region) -> Result<()> {
-        let (kernel, name, array, tiles, is_inclusive) = match stage {
-            Stage::Reduce { input, totals } => (&self.reduce, "input", input, Some(totals), false),
+    pub fn run(&self, stage: Stage<'_>, unused: &Region) -> Result<()> {
+        let is_of_totals = matches!(
+            stage,
+            Stage::Reduce {
+                is_lowest: false,
+                ..
+            }
+        );
+        let (kernel, name, level, tiles, is_inclusive) = match stage {
+            Stage::Reduce { input, totals, .. } => {
+                (&self.reduce, "input", input, Some(totals), false)
+            }
             Stage::Scan {
                 numbers,
                 prefixes,
@@ -42,8 +63,7 @@ impl Kernels {
             } => (&self.scan, "numbers", numbers, prefixes, is_inclusive),
         };
         let tile_bytes = TILE * self.operator.bytes();
-        let room = gpu.limits().binding_bytes.saturating_sub(BINDING_ALIGNMENT);
-        let piece_bytes = (room / tile_bytes).max(1) * tile_bytes;
+        let (array, piece_bytes) = (&level.numbers, self.piece_len * self.operator.bytes());
         let identity = self.operator.identity();
         (0..array.bytes())
             .step_by(piece_bytes as usize)
@@ -56,12 +76,12 @@ impl Kernels {
                     (offset / tile_bytes) as u32,
                     tiles.is_some().into(),
                     is_inclusive.into(),
-                    0,
+                    (is_of_totals && offset == 0).into(),
                 ];
                 let call = kernel.call().uniform("job", job).bind_region(name, &piece);
                 let call = call.bind_region("tiles", tiles.unwrap_or(unused));
-                call.workgroups(piece.bytes().div_ceil(tile_bytes) as u32)
-                    .launch()
+                let share = level.shares.get((offset / piece_bytes) as usize);
+                call.launch_share(share, piece.bytes().div_ceil(tile_bytes) as u32)
             })
     }
 }

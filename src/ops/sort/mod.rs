@@ -11,7 +11,7 @@ mod tiles;
 
 use bytemuck::Pod;
 
-use crate::device::{Buffer, Device, Region, blame_caller};
+use crate::device::{Buffer, Device, Length, Region, blame_caller};
 use crate::error::{Error, Result};
 
 pub use key::Number;
@@ -40,6 +40,7 @@ pub struct Sorter<'a> {
     device: &'a Device,
     descending: bool,
     row_len: Option<usize>,
+    count: Option<&'a Buffer<u32>>,
     progress: &'a (dyn Fn(f64) + Sync),
 }
 
@@ -81,6 +82,7 @@ impl Device {
             device: self,
             descending: false,
             row_len: None,
+            count: None,
             progress: &|_| (),
         }
     }
@@ -99,6 +101,24 @@ impl<'a> Sorter<'a> {
         self
     }
 
+    /// Sorts only as many keys, from the start, as the one element of `count` says when the sort runs.
+    /// The rest stay as they are. It does not go with [`row_len`](Self::row_len), or with slices.
+    ///
+    /// A count beyond the keys moves none, and is an [`OutOfBounds`](crate::ErrorKind::OutOfBounds)
+    /// error at the next wait.
+    ///
+    /// ```
+    /// # let gpu = isogpu::Device::best()?;
+    /// let (mut keys, alive) = (gpu.upload(&[9u32, 4, 7, 1, 0])?, gpu.upload(&[3u32])?);
+    /// gpu.sorter().len_from(&alive).sort(&mut keys)?;
+    /// assert_eq!(keys.download()?, [4, 7, 9, 1, 0]);
+    /// # Ok::<(), isogpu::Error>(())
+    /// ```
+    pub fn len_from(mut self, count: &'a Buffer<u32>) -> Self {
+        self.count = Some(count);
+        self
+    }
+
     /// Has a sort of slices call `report`, now and then, with the share of its work that is done.
     pub fn progress(mut self, report: &'a (dyn Fn(f64) + Sync)) -> Self {
         self.progress = report;
@@ -109,7 +129,9 @@ impl<'a> Sorter<'a> {
     #[track_caller]
     pub fn sort<K: Number>(&self, keys: &mut Buffer<K>) -> Result<()> {
         let _blame = blame_caller();
-        self.sort_regions(self.format::<K>(0), keys.region(), None)
+        self.with_length(keys.len(), |length| {
+            self.sort_regions(self.format::<K>(0), keys.region(), None, length)
+        })
     }
 
     /// Sorts `keys`, and moves each value, of 4 or 8 bytes, with its key.
@@ -121,10 +143,15 @@ impl<'a> Sorter<'a> {
     ) -> Result<()> {
         let _blame = blame_caller();
         let format = self.pair_format::<K, V>(keys.len(), values.len())?;
-        self.sort_regions(format, keys.region(), Some(values.region()))
+        self.with_length(keys.len(), |length| {
+            self.sort_regions(format, keys.region(), Some(values.region()), length)
+        })
     }
 
     /// The indices that would sort `keys`, counted from the start of each row.
+    ///
+    /// With [`len_from`](Self::len_from) there is room for an index of every key. Those past the count
+    /// start as zeros, and are never written.
     #[track_caller]
     pub fn argsort<K: Number>(&self, keys: &Buffer<K>) -> Result<Buffer<u32>> {
         let _blame = blame_caller();
@@ -135,11 +162,28 @@ impl<'a> Sorter<'a> {
             let what = "an argsort with 32-bit indices";
             return Err(Error::over_limit(what, row_len, u32::MAX.into(), "keys"));
         }
-        let indices = gpu.scratch(keys.len() as u64 * 4)?;
-        let copy = gpu.scratch(keys.region().bytes())?;
-        copy.copy_from(keys.region())?;
-        run::number_rows(gpu, &indices, row_len as u32)?;
-        self.sort_regions(self.format::<K>(4), &copy, Some(&indices))?;
+        let indices = match self.count {
+            Some(_) => gpu
+                .unrecorded(|| gpu.alloc::<u32>(keys.len()))?
+                .region()
+                .clone(),
+            None => gpu.scratch(keys.len() as u64 * 4)?,
+        };
+        self.with_length(keys.len(), |length| {
+            let format = self.format::<K>(4);
+            let copy = gpu.scratch(keys.region().bytes())?;
+            if let Some(length) = length {
+                let out = Arrays {
+                    keys: copy.clone(),
+                    values: Some(indices.clone()),
+                };
+                run::label(gpu, format, keys.region(), &out, length)?;
+            } else {
+                copy.copy_from(keys.region())?;
+                run::number_rows(gpu, &indices, row_len as u32)?;
+            }
+            self.sort_regions(format, &copy, Some(&indices), length)
+        })?;
         Ok(Buffer::from_region(indices))
     }
 
@@ -186,6 +230,10 @@ impl<'a> Sorter<'a> {
     }
 
     fn sort_slices<K: Pod>(&self, format: Format, keys: &mut [K], values: &mut [u8]) -> Result<()> {
+        if self.count.is_some() {
+            let message = "a sort of slices cannot take its length from the device";
+            return Err(Error::invalid_argument(message));
+        }
         let row_len = self.checked_row_len(keys.len())?;
         let keys = bytemuck::cast_slice_mut(keys);
         slices::sort(
@@ -233,7 +281,31 @@ impl<'a> Sorter<'a> {
         }
     }
 
-    fn sort_regions(&self, format: Format, keys: &Region, values: Option<&Region>) -> Result<()> {
+    /// Runs `sort`, in one operation with the check of the count if there is one.
+    fn with_length(
+        &self,
+        capacity: usize,
+        sort: impl FnOnce(Option<&Length>) -> Result<()>,
+    ) -> Result<()> {
+        let gpu = self.device;
+        match (self.count, self.row_len) {
+            (None, _) => sort(None),
+            (Some(count), None) => {
+                gpu.operation(|| sort(Some(&gpu.checked_length(count, capacity as u64)?)))
+            }
+            (Some(_), Some(_)) => Err(Error::invalid_argument(
+                "a sort of rows cannot take its length from the device",
+            )),
+        }
+    }
+
+    fn sort_regions(
+        &self,
+        format: Format,
+        keys: &Region,
+        values: Option<&Region>,
+        length: Option<&Length>,
+    ) -> Result<()> {
         let gpu = self.device;
         gpu.owns(keys)?;
         if let Some(values) = values {
@@ -246,7 +318,7 @@ impl<'a> Sorter<'a> {
         let len = keys.bytes() / u64::from(format.key_bytes);
         let row_len = self.checked_row_len(len as usize)? as u64;
         let (keys, values) = (keys.clone(), values.cloned());
-        run::sort(gpu, format, row_len, &Arrays { keys, values })
+        run::sort(gpu, format, row_len, &Arrays { keys, values }, length)
     }
 }
 
@@ -262,6 +334,7 @@ impl std::fmt::Debug for Sorter<'_> {
             .field("device", self.device)
             .field("descending", &self.descending)
             .field("row_len", &self.row_len)
+            .field("count", &self.count)
             .finish_non_exhaustive()
     }
 }

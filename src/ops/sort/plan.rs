@@ -143,13 +143,9 @@ impl Method {
             return TableBytes::default();
         }
         let for_each_row = |count: u32| u64::from(batch.rows) * u64::from(count) * BINS_BYTES;
+        let chunks = u32::from(self.has_chunks()) * batch.row_chunks;
         TableBytes {
-            tiles: for_each_row(batch.row_tiles),
-            chunks: if self.has_chunks() {
-                for_each_row(batch.row_chunks)
-            } else {
-                0
-            },
+            tiles: for_each_row(batch.row_tiles + chunks),
             totals: for_each_row(format.key_bytes) + CONTROL_BYTES,
         }
     }
@@ -182,19 +178,17 @@ pub(super) enum Step {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct TableBytes {
     pub tiles: u64,
-    pub chunks: u64,
     pub totals: u64,
 }
 
 impl TableBytes {
     fn in_all(self) -> u64 {
-        self.tiles + self.chunks + self.totals
+        self.tiles + self.totals
     }
 
     fn max(self, other: Self) -> Self {
         Self {
             tiles: self.tiles.max(other.tiles),
-            chunks: self.chunks.max(other.chunks),
             totals: self.totals.max(other.totals),
         }
     }
@@ -268,7 +262,8 @@ impl Plan {
         let allowed = rows * row_bytes + (rows * row_bytes / 10).max(SLACK_BYTES);
         let fits = |at_once: u64| {
             let tables = (self.method).tables(format, self.method.batch(format, at_once, row_len));
-            at_once * row_bytes + tables.in_all() <= allowed && tables.totals <= limit
+            at_once * row_bytes + tables.in_all() <= allowed
+                && tables.tiles.max(tables.totals) <= limit
         };
         let mut at_once = rows.div_ceil(rows.div_ceil(longest / row_len));
         while at_once > 1 && !fits(at_once) {

@@ -7,8 +7,8 @@ use bytemuck::{Pod, Zeroable};
 use super::key::Format;
 use super::plan::Batch;
 use super::run::{Arrays, Tables};
-use super::tiles::{MERGE_ITEMS, PortableTile, SHORT_ITEMS, THREADS};
-use crate::device::{Call, Device, Kernel, Region};
+use super::tiles::{LABEL_ITEMS, MERGE_ITEMS, PortableTile, SHORT_ITEMS, THREADS};
+use crate::device::{Call, Device, Kernel, Length, Part, Region, Share};
 use crate::error::Result;
 use crate::info::DeviceKind;
 use crate::shader::Options;
@@ -53,11 +53,20 @@ impl Job {
     }
 }
 
-/// One kernel of one format.
+/// What a sort's kernels are built for.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub format: Format,
+    /// Whether the length is in device memory.
+    pub is_counted: bool,
+}
+
+/// One kernel of one form.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Recipe {
     name: &'static str,
     entry: &'static str,
+    is_counted: bool,
     is_float: bool,
     key_words: u32,
     value_words: u32,
@@ -65,10 +74,11 @@ struct Recipe {
 }
 
 impl Recipe {
-    fn new(name: &'static str, format: Format, tile: PortableTile) -> Self {
+    fn new(name: &'static str, Form { format, is_counted }: Form, tile: PortableTile) -> Self {
         Self {
             name,
             entry: "main",
+            is_counted,
             is_float: format.is_float(),
             key_words: format.key_bytes / 4,
             value_words: format.value_bytes / 4,
@@ -76,18 +86,22 @@ impl Recipe {
         }
     }
 
-    fn without_tables(name: &'static str, format: Format, items: u32) -> Self {
+    fn without_tables(name: &'static str, form: Form, items: u32) -> Self {
         let tile = PortableTile {
             len: THREADS * items,
             items,
             look_back: false,
         };
-        Self::new(name, format, tile)
+        Self::new(name, form, tile)
     }
 
     fn build(self, gpu: &Device, body: &str) -> Result<Kernel> {
         let make = || {
             let mut source = self.prelude() + shader!("rank", "key");
+            source += match self.is_counted {
+                true => shader!("counted"),
+                false => shader!("planned"),
+            };
             match gpu.info().kind {
                 // It has no registers to gain, and is slow to compile.
                 DeviceKind::Software => source += body,
@@ -96,6 +110,7 @@ impl Recipe {
             let options = Options {
                 entry: Some(self.entry.to_owned()),
                 skip_workgroup_zeroing: true,
+                variants_only: self.is_counted,
                 ..Options::default()
             };
             gpu.builtin_kernel(self.name, &source, options)
@@ -178,20 +193,21 @@ pub(super) struct Short {
 }
 
 impl Short {
-    pub fn build(gpu: &Device, format: Format) -> Result<Self> {
-        let recipe = Recipe::without_tables("sort/short", format, SHORT_ITEMS);
+    pub fn build(gpu: &Device, form: Form) -> Result<Self> {
+        let recipe = Recipe::without_tables("sort/short", form, SHORT_ITEMS);
         Ok(Self {
             kernel: recipe.build(gpu, shader!("short"))?,
-            job: Job::new(format),
+            job: Job::new(form.format),
             unused: Unused::new(gpu)?,
         })
     }
 
-    pub fn sort(&self, batch: Batch, data: &Arrays) -> Result<()> {
+    pub fn sort(&self, batch: Batch, data: &Arrays, length: Option<&Length>) -> Result<()> {
+        let share = length.map(|length| length.share(Part::first(batch.row_len.into())));
         let call = self.kernel.call().uniform("job", self.job.of(batch));
         let call = self.unused.bind(0, call, ["keys", "values"], data);
         let group_rows = THREADS * SHORT_ITEMS / batch.row_len;
-        call.workgroups(batch.rows.div_ceil(group_rows)).launch()
+        call.launch_share(share.transpose()?.as_ref(), batch.rows.div_ceil(group_rows))
     }
 }
 
@@ -202,15 +218,15 @@ pub(super) struct Radix {
     pass: Kernel,
     job: Job,
     places: u32,
+    tile_len: u32,
     unused: Unused<2>,
 }
 
 impl Radix {
-    pub fn build(gpu: &Device, format: Format, tile: PortableTile) -> Result<Self> {
-        let keys_alone = Format {
-            value_bytes: 0,
-            ..format
-        };
+    pub fn build(gpu: &Device, form: Form, tile: PortableTile) -> Result<Self> {
+        let format = form.format;
+        let mut keys_alone = form;
+        keys_alone.format.value_bytes = 0;
         let count = Recipe {
             entry: if tile.look_back {
                 "every_digit"
@@ -228,7 +244,7 @@ impl Radix {
         };
         let offsets = Recipe {
             is_float: false,
-            ..Recipe::without_tables("sort/offsets", keys_alone, 1)
+            ..Recipe::new("sort/offsets", keys_alone, tile)
         };
         let offsets = (!tile.look_back).then(|| offsets.build(gpu, shader!("prefix", "offsets")));
         let (name, source) = match tile.look_back {
@@ -238,34 +254,46 @@ impl Radix {
         Ok(Self {
             count: count.build(gpu, shader!("count"))?,
             offsets: offsets.transpose()?,
-            pass: Recipe::new(name, format, tile).build(gpu, source)?,
+            pass: Recipe::new(name, form, tile).build(gpu, source)?,
             job: Job {
                 lane_flip: super::lane_flip(gpu),
                 ..Job::new(format)
             },
             places: format.key_bytes,
+            tile_len: tile.len,
             unused: Unused::new(gpu)?,
         })
     }
 
-    pub fn sort(&self, batch: Batch, data: &Arrays, spare: &Arrays, tables: &Tables) -> Result<()> {
+    pub fn sort(
+        &self,
+        batch: Batch,
+        data: &Arrays,
+        spare: &Arrays,
+        tables: &Tables,
+        length: Option<&Length>,
+    ) -> Result<()> {
+        let tiles = Part::first(batch.row_len.into()).per_workgroup(self.tile_len);
+        let parts = [
+            tiles,
+            tiles.workgroups(0..=batch.row_chunks),
+            tiles.workgroups(256..=256),
+        ];
+        let shares = length.map_or(Ok(Vec::new()), |length| length.shares(&parts))?;
+        let [tiles, chunks, bins] = [0, 1, 2].map(|index| shares.get(index));
         let start = |kernel, place| {
             let job = Job {
                 place,
                 ..self.job.of(batch)
             };
-            let call = Kernel::call(kernel)
+            Kernel::call(kernel)
                 .uniform("job", job)
-                .bind_region("totals", &tables.totals);
-            match self.offsets {
-                Some(_) => call.bind_region("chunks", &tables.chunks),
-                None => call,
-            }
+                .bind_region("totals", &tables.totals)
+                .bind_region("tiles", &tables.tiles)
         };
         let count = |place, keys| {
-            let call = start(&self.count, place).bind_region("tiles", &tables.tiles);
-            let call = call.bind_region("keys", keys);
-            call.workgroups(batch.rows * batch.row_chunks).launch()
+            let call = start(&self.count, place).bind_region("keys", keys);
+            call.launch_share(chunks, batch.rows * batch.row_chunks)
         };
         if self.offsets.is_none() {
             tables.totals.zero()?;
@@ -275,14 +303,12 @@ impl Radix {
         for place in 0..self.places {
             if let Some(offsets) = &self.offsets {
                 count(place, &from.keys)?;
-                start(offsets, place)
-                    .workgroups(batch.rows * 256)
-                    .launch()?;
+                start(offsets, place).launch_share(bins, batch.rows * 256)?;
             }
-            let call = start(&self.pass, place).bind_region("tiles", &tables.tiles);
+            let call = start(&self.pass, place);
             let call = self.unused.bind(0, call, ["keys_in", "values_in"], from);
             let call = self.unused.bind(1, call, ["keys_out", "values_out"], to);
-            call.workgroups(batch.rows * batch.row_tiles).launch()?;
+            call.launch_share(tiles, batch.rows * batch.row_tiles)?;
             (from, to) = (to, from);
         }
         Ok(())
@@ -297,8 +323,9 @@ pub(super) struct Merge {
 }
 
 impl Merge {
-    pub fn build(gpu: &Device, format: Format) -> Result<Self> {
-        let recipe = Recipe::without_tables("sort/merge", format, MERGE_ITEMS);
+    pub fn build(gpu: &Device, form: Form) -> Result<Self> {
+        let recipe = Recipe::without_tables("sort/merge", form, MERGE_ITEMS);
+        let format = form.format;
         Ok(Self {
             kernel: recipe.build(gpu, shader!("merge"))?,
             job: Job::new(format),
@@ -307,8 +334,33 @@ impl Merge {
         })
     }
 
-    /// Fills `out` with the merge of `runs`, from its key `skipped` on.
-    pub fn write(&self, runs: &[Arrays; 2], skipped: u32, out: &Arrays) -> Result<()> {
+    /// What two runs of `len` keys in all take of a length.
+    pub fn part(len: u64) -> Part {
+        Part::first(len).per_workgroup(THREADS * MERGE_ITEMS)
+    }
+
+    /// Fills `outs`, which are as long as `runs`, with their merge.
+    pub fn write(
+        &self,
+        runs: &[Arrays; 2],
+        outs: &[Arrays; 2],
+        share: Option<&Share>,
+    ) -> Result<()> {
+        self.write_from(0, runs, &outs[0], share)?;
+        self.write_from(self.len(&outs[0]), runs, &outs[1], share)
+    }
+
+    fn len(&self, arrays: &Arrays) -> u32 {
+        (arrays.keys.bytes() / self.key_bytes) as u32
+    }
+
+    fn write_from(
+        &self,
+        skipped: u32,
+        runs: &[Arrays; 2],
+        out: &Arrays,
+        share: Option<&Share>,
+    ) -> Result<()> {
         let call = self
             .kernel
             .call()
@@ -321,9 +373,40 @@ impl Merge {
             .unused
             .bind(1, call, ["right_keys", "right_values"], &runs[1]);
         let call = self.unused.bind(2, call, ["keys_out", "values_out"], out);
-        let len = (out.keys.bytes() / self.key_bytes) as u32;
-        call.threads(len.div_ceil(MERGE_ITEMS)).launch()
+        call.launch_share(share, self.len(out).div_ceil(THREADS * MERGE_ITEMS))
     }
+}
+
+/// Copies to `out` those of `keys` that are within `length`, with their indices, which start at `first`.
+pub(super) fn label(
+    gpu: &Device,
+    format: Format,
+    keys: &Region,
+    out: &Arrays,
+    first: u32,
+    length: &Length,
+) -> Result<()> {
+    let form = Form {
+        format,
+        is_counted: true,
+    };
+    let recipe = Recipe::without_tables("sort/label", form, LABEL_ITEMS);
+    let kernel = Recipe {
+        is_float: false,
+        ..recipe
+    }
+    .build(gpu, shader!("label"))?;
+    let part = Part::first(keys.bytes() / u64::from(format.key_bytes));
+    let share = length
+        .skip(first.into())
+        .share(part.per_workgroup(recipe.tile.len))?;
+    let call = kernel
+        .call()
+        .uniform("first", first)
+        .bind_region("keys_in", keys);
+    let call = (out.values.iter()).fold(call, |call, it| call.bind_region("indices", it));
+    call.bind_region("keys_out", &out.keys)
+        .launch_counted(&share)
 }
 
 /// Numbers `indices` from `first` on, starting again from zero at `row_len`.

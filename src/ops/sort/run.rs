@@ -3,9 +3,10 @@
 
 use super::key::Format;
 use super::plan::{Batch, Method, Plan, Step};
+use super::portable::Form;
 use super::{cpu, cuda, portable};
 use crate::backend::BINDING_ALIGNMENT;
-use crate::device::{Device, Region};
+use crate::device::{Device, Length, Part, Region, Share};
 use crate::error::{ErrorKind, Result};
 
 /// Keys and their values, on a device.
@@ -43,7 +44,6 @@ impl Arrays {
 /// The counts of a radix sort. `shaders/sort/count.wgsl` says what they hold.
 pub(super) struct Tables {
     pub tiles: Region,
-    pub chunks: Region,
     pub totals: Region,
 }
 
@@ -56,43 +56,47 @@ enum Kernels {
 }
 
 impl Kernels {
-    fn build(gpu: &Device, format: Format, method: Method) -> Result<Self> {
+    fn build(gpu: &Device, format: Format, method: Method, is_counted: bool) -> Result<Self> {
+        let form = Form { format, is_counted };
         Ok(match method {
-            Method::Short => Self::Short(portable::Short::build(gpu, format)?),
-            Method::Radix(tile) => Self::Radix(portable::Radix::build(gpu, format, tile)?),
+            Method::Short => Self::Short(portable::Short::build(gpu, form)?),
+            Method::Radix(tile) => Self::Radix(portable::Radix::build(gpu, form, tile)?),
             Method::CudaBlock(tile) => Self::CudaBlock(cuda::Block::build(gpu, format, tile)?),
             Method::CudaRadix(tile) => Self::CudaRadix(cuda::Radix::build(gpu, format, tile)?),
         })
     }
 }
 
-pub(super) fn sort(gpu: &Device, format: Format, row_len: u64, data: &Arrays) -> Result<()> {
+/// With a `length`, there is one row, of which only that much is sorted.
+pub(super) fn sort(
+    gpu: &Device,
+    format: Format,
+    row_len: u64,
+    data: &Arrays,
+    length: Option<&Length>,
+) -> Result<()> {
     let len = data.keys.bytes() / u64::from(format.key_bytes);
     if len == 0 || row_len == 1 {
         return gpu.flush();
     }
     if gpu.runs_on_host() {
-        return sort_on_host(
-            gpu,
-            format,
-            row_len,
-            data,
-            Arrays::allocate(gpu, format, len)?,
-        );
+        return sort_on_host(gpu, format, row_len, data, length);
     }
+    let is_counted = length.is_some();
     let prepare = |has_ptx| -> Result<(Plan, Kernels)> {
         let plan = Plan::new(gpu.info(), has_ptx, format, len / row_len, row_len)?;
-        let kernels = Kernels::build(gpu, format, plan.method)?;
+        let kernels = Kernels::build(gpu, format, plan.method, is_counted)?;
         Ok((plan, kernels))
     };
-    let (plan, kernels) = match prepare(gpu.runs_native_cuda()) {
+    // The committed PTX takes its lengths from the host.
+    let has_ptx = gpu.runs_native_cuda() && !is_counted;
+    let (plan, kernels) = match prepare(has_ptx) {
         // A driver that cannot load the committed PTX still takes the translated WGSL.
-        Err(error) if gpu.runs_native_cuda() && error.kind() == ErrorKind::KernelRejected => {
-            prepare(false)?
-        }
+        Err(error) if has_ptx && error.kind() == ErrorKind::KernelRejected => prepare(false)?,
         outcome => outcome?,
     };
-    let merge = (plan.spare_lens[1] > 0).then(|| portable::Merge::build(gpu, format));
+    let form = Form { format, is_counted };
+    let merge = (plan.spare_lens[1] > 0).then(|| portable::Merge::build(gpu, form));
     let merge = merge.transpose()?;
     let [spare, second_spare] = plan
         .spare_lens
@@ -100,7 +104,6 @@ pub(super) fn sort(gpu: &Device, format: Format, row_len: u64, data: &Arrays) ->
     let spares = [spare?, second_spare?];
     let tables = Tables {
         tiles: gpu.scratch(plan.tables.tiles)?,
-        chunks: gpu.scratch(plan.tables.chunks)?,
         totals: gpu.scratch(plan.tables.totals)?,
     };
 
@@ -108,9 +111,11 @@ pub(super) fn sort(gpu: &Device, format: Format, row_len: u64, data: &Arrays) ->
         let len = u64::from(batch.rows) * u64::from(batch.row_len);
         let data = data.part(format, first, len);
         let spare = || spares[0].part(format, 0, len);
+        let length = length.map(|length| length.skip(first));
+        let length = length.as_ref();
         match &kernels {
-            Kernels::Short(kernels) => kernels.sort(batch, &data),
-            Kernels::Radix(kernels) => kernels.sort(batch, &data, &spare(), &tables),
+            Kernels::Short(kernels) => kernels.sort(batch, &data, length),
+            Kernels::Radix(kernels) => kernels.sort(batch, &data, &spare(), &tables, length),
             Kernels::CudaBlock(kernels) => kernels.sort(batch, &data),
             Kernels::CudaRadix(kernels) => kernels.sort(batch, &data, &spare(), &tables),
         }
@@ -124,9 +129,14 @@ pub(super) fn sort(gpu: &Device, format: Format, row_len: u64, data: &Arrays) ->
             spares[0].part(format, 0, left),
             spares[1].part(format, 0, right),
         ];
-        merge.write(&runs, 0, &merged[0])?;
-        merge.write(&runs, left as u32, &merged[1])?;
-        (runs.iter().zip(&merged)).try_for_each(|(run, merged)| run.copy_from(merged))
+        let share = length.map(|it| it.skip(first).share(portable::Merge::part(left + right)));
+        let share = share.transpose()?;
+        merge.write(&runs, &merged, share.as_ref())?;
+        match share {
+            // Merging again copies just what is in use.
+            Some(share) => merge.write(&merged, &runs, Some(&share)),
+            None => (runs.iter().zip(&merged)).try_for_each(|(run, merged)| run.copy_from(merged)),
+        }
     };
     gpu.operation(|| {
         plan.steps.iter().try_for_each(|&step| match step {
@@ -143,19 +153,76 @@ fn sort_on_host(
     format: Format,
     row_len: u64,
     data: &Arrays,
-    spare: Arrays,
+    length: Option<&Length>,
 ) -> Result<()> {
+    let spare = Arrays::allocate(gpu, format, data.keys.bytes() / u64::from(format.key_bytes))?;
+    let share = length.map(|length| length.share(Part::first(row_len)));
+    let read = share.transpose()?.map(|share| share.region().clone());
     let both = |Arrays { keys, values }| [keys.clone(), values.unwrap_or(keys.slice(0, 0))];
     let written = [both(data.clone()), both(spare)].concat();
-    gpu.run_on_host("sort", &written, &[], move |written, _| {
-        if let [keys, values, spare_keys, spare_values] = written {
-            cpu::sort(
-                format,
-                row_len as usize,
-                [keys, values, spare_keys, spare_values],
-            );
+    gpu.run_on_host("sort", &written, read.as_slice(), move |written, read| {
+        let [keys, values, spare_keys, spare_values] = written else {
+            return Ok(());
+        };
+        let (mut row_len, mut len) = (row_len as usize, keys.len() / format.key_bytes as usize);
+        if let [share] = read {
+            row_len = Share::len_on_host(share).unwrap_or(0);
+            len = row_len;
+        }
+        let [key_bytes, value_bytes] =
+            [format.key_bytes, format.value_bytes].map(|size| len * size as usize);
+        let buffers = [
+            &mut keys[..key_bytes],
+            &mut values[..value_bytes],
+            &mut spare_keys[..key_bytes],
+            &mut spare_values[..value_bytes],
+        ];
+        if len > 1 {
+            cpu::sort(format, row_len, buffers);
         }
         Ok(())
+    })
+}
+
+/// Copies the first `length` of `keys` to `out`, each with its index for a value.
+pub(super) fn label(
+    gpu: &Device,
+    format: Format,
+    keys: &Region,
+    out: &Arrays,
+    length: &Length,
+) -> Result<()> {
+    let size = u64::from(format.key_bytes);
+    let len = keys.bytes() / size;
+    if gpu.runs_on_host() {
+        let written: Vec<_> = [&out.keys]
+            .into_iter()
+            .chain(&out.values)
+            .cloned()
+            .collect();
+        let read = [
+            keys.clone(),
+            length.share(Part::first(len))?.region().clone(),
+        ];
+        return gpu.run_on_host("argsort", &written, &read, move |written, read| {
+            if let ([copy, indices], [keys, share]) = (written, read) {
+                let len = Share::len_on_host(share).unwrap_or(0);
+                let bytes = len * size as usize;
+                copy[..bytes].copy_from_slice(&keys[..bytes]);
+                let slots = bytemuck::cast_slice_mut::<u8, u32>(&mut indices[..4 * len]);
+                (slots.iter_mut().zip(0..)).for_each(|(slot, index)| *slot = index);
+            }
+            Ok(())
+        });
+    }
+    let most = (gpu.limits().binding_bytes.saturating_sub(BINDING_ALIGNMENT) / size).max(1);
+    (0..len).step_by(most as usize).try_for_each(|first| {
+        let len = most.min(len - first);
+        let (keys, out) = (
+            keys.slice(first * size, len * size),
+            out.part(format, first, len),
+        );
+        portable::label(gpu, format, &keys, &out, first as u32, length)
     })
 }
 

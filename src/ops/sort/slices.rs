@@ -134,7 +134,7 @@ fn sort_on_device(
     let arrays = Arrays::allocate(gpu, format, len)?;
     arrays.keys.write(from.keys)?;
     (arrays.values.iter()).try_for_each(|values| values.write(from.values))?;
-    run::sort(gpu, format, row_len as u64, &arrays)?;
+    run::sort(gpu, format, row_len as u64, &arrays, None)?;
     arrays.keys.read(to.keys)?;
     (arrays.values.iter()).try_for_each(|values| values.read(to.values))
 }

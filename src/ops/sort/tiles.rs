@@ -9,6 +9,8 @@ pub(super) const THREADS: u32 = 256;
 pub(super) const SHORT_ITEMS: u32 = 8;
 /// Keys for each thread of `merge.wgsl`.
 pub(super) const MERGE_ITEMS: u32 = 8;
+/// Keys for each thread of `label.wgsl`.
+pub(super) const LABEL_ITEMS: u32 = 4;
 /// On CUDA, a longer row is worth a block of its own.
 pub(super) const LONGEST_SHARED_ROW: u64 = 512;
 

@@ -46,7 +46,10 @@ impl<'a, 'b> Inputs<'a, 'b> {
         }
 
         let built_in = binding.as_ref().and_then(Binding::to_built_in);
+        let counts_on_device =
+            built_in == Some(BuiltIn::NumWorkGroups) && self.output.variant.counted.is_some();
         let seen = match built_in.filter(|_| self.output.variant.split_grid) {
+            _ if counts_on_device => self.three_of(Role::Counts, &[]),
             Some(BuiltIn::NumWorkGroups) => self.grid(1),
             Some(BuiltIn::WorkGroupId) => {
                 let first = self.grid(0);
@@ -79,7 +82,11 @@ impl<'a, 'b> Inputs<'a, 'b> {
     }
 
     fn grid(&mut self, row: usize) -> Value {
-        let vector = self.code.read(self.output.slot(Role::Grid), &[row]);
+        self.three_of(Role::Grid, &[row])
+    }
+
+    fn three_of(&mut self, role: Role, path: &[usize]) -> Value {
+        let vector = self.code.read(self.output.slot(role), path);
         self.code.value(Expression::Swizzle {
             size: VectorSize::Tri,
             vector,

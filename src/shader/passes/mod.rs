@@ -5,6 +5,7 @@
 //! applies them all.
 
 pub(super) mod builder;
+mod counts;
 mod entry;
 mod helpers;
 pub(super) mod lookups;
@@ -36,11 +37,13 @@ pub(super) fn program(shader: &Shader, variant: Variant) -> Result<Program> {
     let mut output = Output::new(shader, variant);
     output.split_long_tables()?;
     output.adopt_textures();
+    output.read_from_device();
     output.rewrite_functions();
     let Output {
         mut module,
         slots,
         sites,
+        variant,
         ..
     } = output;
     for (binding, slot) in (0..).zip(&slots) {
@@ -59,7 +62,8 @@ pub(super) fn program(shader: &Shader, variant: Variant) -> Result<Program> {
         slots,
         sites,
         source: shader.source.clone(),
-        options: shader.options.clone(),
+        options: counts::options(shader, &variant),
+        variant,
         interface: shader.interface.clone(),
     })
 }
@@ -91,9 +95,9 @@ impl<'a> Output<'a> {
             line_starts: [0].into_iter().chain(breaks.map(|at| at.0 + 1)).collect(),
             files: shader.source.files(),
             doubtful_parameters: vec![Vec::new(); shader.module.functions.len()],
-            first_fault: None,
+            first_fault: counts::declared_fault(shader),
         };
-        if variant.windows {
+        if output.variant.windows {
             for slot in &mut output.slots {
                 if let SlotKind::Storage { writable } = &mut slot.kind {
                     *writable = true;
@@ -247,11 +251,13 @@ impl<'a> Output<'a> {
                 ("isogpu_report", self.add_array(word, report::WORDS))
             }
             Role::Ticket => ("isogpu_ticket", quad),
+            Role::Counts => ("isogpu_counts", quad),
             Role::Grid => ("isogpu_grid", self.add_array(quad, 2)),
             Role::Windows => ("isogpu_windows", self.add_array(quad, bindings)),
         };
         let (space, kind) = match role {
             Role::Report => (READ_WRITE, SlotKind::Storage { writable: true }),
+            Role::Counts => counts::READ_ONLY,
             _ => (AddressSpace::Uniform, SlotKind::Uniform),
         };
         let global = self.add_variable(name, space, ty);

@@ -105,6 +105,7 @@ fn every_variant_of_every_policy_is_a_valid_module() {
             let variant = Variant {
                 split_grid,
                 windows,
+                ..Variant::default()
             };
             let program = shader(body, bounds).program(variant).unwrap();
             let has = |role| program.slots.iter().any(|slot| slot.role == role);

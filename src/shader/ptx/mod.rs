@@ -5,13 +5,14 @@
 mod control;
 mod memory;
 mod operation;
+mod rounds;
 mod subgroup;
 mod uniformity;
 
 use std::fmt::{self, Display, Write};
 
 use super::ir::{self, Atomic, Operand, Register, Statement, Type, Width};
-use super::{Program, Slot, SlotKind, lower, with_deep_stack};
+use super::{Counted, Program, Role, Slot, SlotKind, lower, with_deep_stack};
 use crate::error::Result;
 
 /// The largest uniform that travels among a kernel's parameters, which hold 4 KiB in all.
@@ -45,6 +46,8 @@ pub(crate) struct Ptx {
     pub entry: String,
     /// The shared memory to ask for at launch, beyond what the text declares.
     pub dynamic_shared_bytes: u32,
+    /// Its blocks share out the workgroups, so a launch needs only as many as the GPU runs at once.
+    pub takes_rounds: bool,
 }
 
 /// Translates `program` for a GPU of compute capability `sm` (53, 90, ...).
@@ -123,6 +126,8 @@ struct Printer<'a> {
     /// Whether the text is for `sm_70` or later, where a warp's threads run independently.
     independent_threads: bool,
     shared: memory::Shared,
+    /// Where that is not the block's own.
+    workgroup_id: Option<[Term; 3]>,
 }
 
 impl<'a> Printer<'a> {
@@ -144,6 +149,7 @@ impl<'a> Printer<'a> {
             has_subgroup_operations,
             independent_threads: sm >= 70 && (has_subgroup_operations || may_spin),
             shared: memory::Shared::new(kernel),
+            workgroup_id: None,
         };
         let names = kernel.registers.iter().map(|&it| printer.temporary(it));
         printer.names = names.collect();
@@ -152,8 +158,12 @@ impl<'a> Printer<'a> {
 
     fn print(mut self) -> Ptx {
         self.load_addresses();
-        self.zero_workgroup_memory();
-        self.body();
+        let counts = (self.program.slots.iter()).position(|slot| slot.role == Role::Counts);
+        let mut takes_rounds = false;
+        match counts.filter(|_| self.program.variant.counted == Some(Counted::Rounds)) {
+            Some(counts) => takes_rounds = self.rounds(counts),
+            None => self.workgroup(),
+        }
         let body = std::mem::take(&mut self.text);
 
         let entry = entry_name(&self.program.interface.entry);
@@ -176,7 +186,13 @@ impl<'a> Printer<'a> {
             text: self.text,
             entry,
             dynamic_shared_bytes: self.shared.dynamic_bytes(),
+            takes_rounds,
         }
+    }
+
+    fn workgroup(&mut self) {
+        self.zero_workgroup_memory();
+        self.body();
     }
 
     fn declare_registers(&mut self) {

@@ -62,7 +62,10 @@ impl Printer<'_> {
     fn input(&mut self, to: Term, input: Input) {
         let (special, axis) = match input {
             Input::LocalId(axis) => ("tid", axis),
-            Input::WorkgroupId(axis) => ("ctaid", axis),
+            Input::WorkgroupId(axis) => match self.workgroup_id {
+                Some(id) => return emit!(self, "mov.u32 {to}, {}", id[usize::from(axis)]),
+                None => ("ctaid", axis),
+            },
             Input::Workgroups(axis) => ("nctaid", axis),
             Input::SubgroupSize => return emit!(self, "mov.u32 {to}, 32"),
             Input::SubgroupId => {

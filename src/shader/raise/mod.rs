@@ -63,6 +63,7 @@ impl Program {
             slot.global = global;
         }
         Ok(Self {
+            variant: self.variant.clone(),
             module,
             info,
             slots,

@@ -133,6 +133,7 @@ export! {
         })
     }
     cuFuncSetAttribute() { 0 }
+    cuOccupancyMaxActiveBlocksPerMultiprocessor() { 0 }
     cuLaunchKernel() {
         let before = sticky();
         match LAUNCHES.fetch_add(1, SeqCst) + 1 {
