@@ -52,6 +52,8 @@ pub enum ErrorKind {
     Interrupted,
     /// A fault in isogpu itself, or a driver's refusal that it did not foresee.
     Internal,
+    /// The condition of an `assert` in a kernel was false.
+    AssertionFailed,
 }
 
 impl ErrorKind {
@@ -77,6 +79,7 @@ impl ErrorKind {
             Self::Diverged => "diverged",
             Self::Interrupted => "interrupted",
             Self::Internal => "internal",
+            Self::AssertionFailed => "assertion-failed",
         }
     }
 

@@ -65,8 +65,8 @@ mod workload;
 pub use cli::cli_main;
 pub use device::{
     Buffer, Call, Device, DeviceBuilder, Extent, Faults, Kernel, KernelBuilder, KernelTime,
-    MemoryUse, Pending, Profiler, Recovered, Sequence, Skipped, Survey, Trace, UntypedBuffer, View,
-    ViewMut,
+    MemoryUse, Pending, PrintedLine, Printout, Profiler, Recovered, Sequence, Skipped, Survey,
+    Trace, UntypedBuffer, View, ViewMut,
 };
 pub use device::{Image, ImageBuilder, ImageView, ImageViewMut};
 pub use error::{Error, ErrorKind, Result};

@@ -158,6 +158,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
                 .findings
                 .push(Finding::new(Finding::REPRODUCE, args.command_for(&file)));
         }
+        super::printed::show(&record, &session.report, console);
         session.report.cases.push(record);
         bar.set_position(done * u64::from(args.repeat));
     }

@@ -9,6 +9,7 @@ mod console;
 mod devices;
 mod fft;
 mod inspect;
+mod printed;
 mod propagate;
 mod run;
 mod sort;
@@ -95,7 +96,7 @@ impl Status {
             NoDevice | InvalidArgument | WrongDevice | LimitExceeded | MissingFeature
             | InvalidKernel | Unsupported | InvalidBinding | Io | InvalidFile => Self::Misuse,
             OutOfMemory | KernelRejected | OutOfBounds | DataRace | DivergentBarrier
-            | DeviceLost | Diverged | Internal => Self::Failure,
+            | AssertionFailed | DeviceLost | Diverged | Internal => Self::Failure,
             Interrupted => Self::Interrupted,
         }
     }

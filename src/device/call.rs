@@ -288,6 +288,7 @@ impl<'a> Call<'a> {
                             span,
                         }
                     }
+                    Role::Log => kernel.shared.log()?,
                     // The list fills this in.
                     Role::Ticket => Argument::Bytes(Vec::new()),
                     Role::Counts => match &counted {

@@ -54,6 +54,7 @@ fn caller() -> Caller {
 pub(super) struct Label {
     pub kernel: String,
     pub sites: Vec<Site>,
+    pub prints: bool,
     /// Each place that has launched it.
     callers: Mutex<Vec<(Caller, OriginId)>>,
 }
@@ -62,6 +63,7 @@ impl Label {
     pub fn new(kernel: &str, sites: Vec<Site>) -> Arc<Self> {
         Arc::new(Self {
             kernel: kernel.to_owned(),
+            prints: sites.iter().any(Site::prints),
             sites,
             callers: Mutex::default(),
         })

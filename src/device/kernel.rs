@@ -445,10 +445,15 @@ impl Inner {
                     .filter(is_bound)
                     .filter(|slot| is_counted(slot.kind))
             };
-            let unreported =
-                slots().filter(|slot| !matches!(slot.role, Role::Report | Role::Ticket));
+            let unreported = slots()
+                .filter(|slot| !matches!(slot.role, Role::Report | Role::Log | Role::Ticket));
             self.within("it", unreported.count() as u64, limit, unit)?;
-            let what = "to report an access out of bounds, which the `Ignore` policy does not, it";
+            let what = match program.sites.iter().any(|site| site.message.is_some()) {
+                true => "with `printf`, `assert` and any report of its bounds, it",
+                false => {
+                    "to report an access out of bounds, which the `Ignore` policy does not, it"
+                }
+            };
             self.within(what, slots().count() as u64, limit, unit)?;
         }
         Ok(())

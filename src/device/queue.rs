@@ -11,6 +11,7 @@ use super::health::Health;
 use super::journal::Journal;
 use super::list::{CommandList, Effects};
 use super::poison::{Finder, Poison, PoisonCell};
+use super::printer::LogWriters;
 use super::profiler::Sampler;
 use super::staging::Lease;
 use super::verifier::Verifier;
@@ -43,6 +44,7 @@ pub(super) struct Queue {
     health: Arc<Health>,
     journal: Journal,
     pub verifier: Verifier,
+    pub log_writers: LogWriters,
     pub sampler: Option<Sampler>,
     commands_since_fence: usize,
     fences: VecDeque<Arc<dyn Fence>>,
@@ -57,6 +59,7 @@ impl Queue {
             health,
             journal: Journal::default(),
             verifier: Verifier::new(report),
+            log_writers: LogWriters::default(),
             sampler: None,
             commands_since_fence: 0,
             fences: VecDeque::new(),
@@ -148,6 +151,7 @@ impl Queue {
             suspects.spread(&poison, &access.allocation.poison);
         }
         if let Some(origin) = &effects.origin {
+            self.log_writers.note(origin);
             self.journal.note(origin, thread::current().id());
         }
     }

@@ -1,8 +1,8 @@
-//! Puts a kernel's report of an access out of bounds into words.
+//! Puts a kernel's report of an access out of bounds, or of a failed assertion, into words.
 
 use super::journal::{Journal, Origin};
 use crate::error::{Error, ErrorKind};
-use crate::shader::report::{LENGTH, ORIGIN, SITE, THREAD, WORDS};
+use crate::shader::report::{ASSERTED, LENGTH, ORIGIN, SITE, THREAD, WORDS};
 
 pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
     let found = journal
@@ -17,22 +17,34 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
     if label.kernel == super::count::CHECK {
         return super::count::describe(words, caller);
     }
-    let index = site.index(words);
-    let (variable, line, length) = (&site.variable, site.line, words[LENGTH]);
-    let [x, y, z] = [0, 1, 2].map(|axis| words[THREAD + axis]);
-    let [what, extent] = site.axis.map_or(["index", "length"], |it| it.words());
-    let message = format!(
-        "{what} {index} is out of bounds for `{variable}`, of {extent} {length}, in kernel `{}` at {}:{line}, \
-         thread ({x}, {y}, {z}), launched at {caller}",
+    let (line, [x, y, z]) = (site.line, [0, 1, 2].map(|axis| words[THREAD + axis]));
+    let place = format!(
+        "in kernel `{}` at {}:{line}, thread ({x}, {y}, {z}), launched at {caller}",
         label.kernel, site.file,
     );
-    Error::new(ErrorKind::OutOfBounds, message)
-        .with("kernel", label.kernel.as_str())
-        .with("file", site.file.as_str())
-        .with("line", line)
-        .with("variable", variable.as_str())
-        .with("index", serde_json::Number::from_i128(index))
-        .with("length", length)
+    let located = |kind, what: String| {
+        Error::new(kind, format!("{what}, {place}"))
+            .with("kernel", label.kernel.as_str())
+            .with("file", site.file.as_str())
+            .with("line", line)
+    };
+    let error = if let Some(message) = &site.message {
+        let condition = message.condition.as_deref().unwrap_or_default();
+        let text = message.text(&ASSERTED.map(|at| words[at]));
+        let colon = if text.is_empty() { "" } else { ": " };
+        let what = format!("the assertion `{condition}` failed{colon}{text}");
+        located(ErrorKind::AssertionFailed, what).with("condition", condition)
+    } else {
+        let (index, variable, length) = (site.index(words), &site.variable, words[LENGTH]);
+        let [along, extent] = site.axis.map_or(["index", "length"], |it| it.words());
+        let what =
+            format!("{along} {index} is out of bounds for `{variable}`, of {extent} {length}");
+        located(ErrorKind::OutOfBounds, what)
+            .with("variable", variable.as_str())
+            .with("index", serde_json::Number::from_i128(index))
+            .with("length", length)
+    };
+    error
         .with("thread", vec![x, y, z])
         .with("caller", caller.to_string())
 }

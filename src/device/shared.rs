@@ -6,8 +6,10 @@
 //!
 //! 1. a buffer's list of views, while it mends a swap;
 //! 2. `turn`, only where each launch is waited for;
-//! 3. `queue`;
-//! 4. any one of: the pool, the staging pool, a cache, a poison cell, the fault injector, a driver's own.
+//! 3. the printer's `delivery`, only where a kernel has printed;
+//! 4. `queue`;
+//! 5. any one of: the pool, the staging pool, a cache, a poison cell, the fault injector, the printer's others,
+//!    a driver's own.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -20,6 +22,7 @@ use super::list::CommandList;
 use super::pending::Completions;
 use super::poison::Poison;
 use super::pool::{Allocation, Pool};
+use super::printer::Printer;
 use super::queue::{Backlog, Checkpoint, Queue};
 use super::staging::{Lease, StagingPool};
 use super::verifier::REPORT_BYTES;
@@ -54,6 +57,7 @@ pub(super) struct Shared {
     pub exported: Mutex<Vec<Weak<Allocation>>>,
     /// Where checked kernels write.
     pub report: Span,
+    pub printer: Printer,
     queue: Mutex<Queue>,
     /// Keeps a list whole while its launches are waited for one by one.
     turn: Mutex<()>,
@@ -85,6 +89,7 @@ impl Shared {
             capabilities: driver.capabilities(),
             completions: Arc::default(),
             exported: Mutex::default(),
+            printer: Printer::default(),
             turn: Mutex::default(),
             info,
             mode,
@@ -203,10 +208,14 @@ impl Shared {
     ) -> Result<(T, Checkpoint)> {
         encoder::refuse_wait(self.key())?;
         let mut staging = Some(self.lease(Transfer::Download, REPORT_BYTES)?);
+        let mut log_staging = self.lease_for_log()?;
         let mut queue = self.queue();
-        let outcome = before(&mut queue).and_then(|it| Ok((it, queue.checkpoint(&mut staging)?)));
+        let outcome = before(&mut queue).and_then(|it| {
+            self.copy_log(&mut queue, &mut log_staging)?;
+            Ok((it, queue.checkpoint(&mut staging)?))
+        });
         drop(queue);
-        if let Some(unused) = staging {
+        for unused in [staging, log_staging].into_iter().flatten() {
             unused.give_back();
         }
         outcome
@@ -221,7 +230,7 @@ impl Shared {
         self.wait(&*checkpoint.fence)?;
         self.queue().retire(checkpoint)?;
         self.driver.reclaim();
-        Ok(())
+        self.deliver_printouts(checkpoint.end)
     }
 
     /// Waits for all queued work, and finds its faults without returning them.

@@ -316,7 +316,10 @@ fn compare(
     criterion: &Criterion,
 ) -> Option<String> {
     fn blame(error: &Error) -> (ErrorKind, Option<&str>, Option<i128>) {
-        let is_late = error.kind() == ErrorKind::OutOfBounds;
+        let is_late = matches!(
+            error.kind(),
+            ErrorKind::OutOfBounds | ErrorKind::AssertionFailed
+        );
         (
             error.kind(),
             error.text("caller").filter(|_| is_late),

@@ -208,6 +208,8 @@ pub(crate) enum Role {
     Binding(usize),
     /// The [`report`] buffer. A kernel with nothing to check has neither this nor `Ticket`.
     Report,
+    /// The [`log`](super::log) buffer, for a kernel that prints. It has a `Ticket` too.
+    Log,
     /// A uniform `vec4<u32>`: the launch's origin, its number, and two zeros.
     Ticket,
     /// A uniform `array<vec4<u32>, 2>`: this piece's first workgroup, and the whole grid's size.
@@ -222,7 +224,7 @@ pub(crate) enum Role {
     Counts,
 }
 
-/// An indexing expression that the bounds pass guards.
+/// An indexing expression that the bounds pass guards, or a `printf` or an `assert`.
 #[derive(Clone, Debug)]
 pub(crate) struct Site {
     pub file: String,
@@ -232,6 +234,7 @@ pub(crate) struct Site {
     pub signed: bool,
     /// Whether the index has 64 bits.
     pub wide: bool,
+    pub message: Option<super::Message>,
     /// What the index is, where the variable is a texture.
     pub axis: Option<Axis>,
 }
@@ -259,6 +262,11 @@ impl Axis {
 }
 
 impl Site {
+    /// Whether it is a `printf`.
+    pub fn prints(&self) -> bool {
+        (self.message.as_ref()).is_some_and(|message| message.condition.is_none())
+    }
+
     /// The index that the words of a [`report`] from this site hold.
     pub fn index(&self, words: &[u32]) -> i128 {
         let low = words[report::INDEX];
@@ -271,8 +279,8 @@ impl Site {
     }
 }
 
-/// The layout of the buffer in which kernels report an access out of bounds: `u32` words, all zero
-/// while nothing is wrong.
+/// The layout of the buffer in which kernels report an access out of bounds or a failed assertion: `u32`
+/// words, all zero while nothing is wrong.
 pub(crate) mod report {
     /// Swapped to 1 by each thread that is out of bounds. The one that finds 0 writes `ORIGIN` to `INDEX_HIGH`.
     pub const CLAIMED: usize = 0;
@@ -288,5 +296,7 @@ pub(crate) mod report {
     pub const THREAD: usize = 7;
     /// The upper half of a 64-bit index.
     pub const INDEX_HIGH: usize = 10;
+    /// Where a failed assertion has its values instead.
+    pub const ASSERTED: [usize; 3] = [INDEX, LENGTH, INDEX_HIGH];
     pub const WORDS: usize = 16;
 }

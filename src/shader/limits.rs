@@ -30,6 +30,10 @@ pub(super) const MAX_VALUE_BYTES: u64 = 4 << 20;
 pub(super) const MAX_PARTS: usize = 65_532;
 /// Every device has a lower limit of its own. This one holds for translation too.
 const MAX_WORKGROUP_BYTES: u64 = 16 << 20;
+pub(super) const MAX_FORMAT_BYTES: u64 = 1024;
+pub(super) const MAX_PRINTED_VALUES: u64 = 32;
+/// What a report has room for.
+pub(super) const MAX_ASSERTED_WORDS: usize = super::report::ASSERTED.len();
 
 pub(super) fn check_size(source: &Source) -> Result<()> {
     let (found, limit) = (source.text.len() as u64, MAX_SOURCE_BYTES as u64);

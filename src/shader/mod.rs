@@ -13,6 +13,7 @@ mod modules;
 mod outline;
 mod parse;
 mod passes;
+mod printf;
 pub(crate) mod ptx;
 pub(crate) mod raise;
 mod reflect;
@@ -38,6 +39,7 @@ pub(crate) use modules::{Files, add_module};
 pub use outline::Override;
 pub(crate) use parse::with_deep_stack;
 pub(crate) use passes::{lookups::select_from_tables, rounding::round_by_floor_and_ceil};
+pub(crate) use printf::{Message, log};
 #[cfg(feature = "wgpu-31")]
 pub(crate) use texture::image_formats;
 pub use texture::{AddressMode, CompareFunction, FilterMode, ImageFormat, Sampler};

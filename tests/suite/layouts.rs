@@ -224,7 +224,7 @@ fn reflection_gives_what_wgsls_rules_give() {
         @id(7) override gain: f32;
         override twice = 2 * width;
         struct Cell { flag: atomic<u32>, @align(32) turn: mat2x3h, @size(20) rest: vec2u }
-        struct Grid { count: u32, @align(32) cells: array<Cell> }
+        struct Grid { count: u32, cells: array<Cell> }
         @group(1) @binding(0) var<storage, read_write> grid: Grid;
         @group(0) @binding(4) var<uniform> origin: vec3f;
         var<immediate> seed: u32;

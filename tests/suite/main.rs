@@ -25,6 +25,7 @@ mod mock_cuda;
 #[cfg(feature = "cli")]
 mod parity;
 mod portability;
+mod printf;
 mod profiler;
 mod propagate;
 mod ptx;

@@ -71,8 +71,21 @@ impl<'a, 'b> Inputs<'a, 'b> {
         seen
     }
 
+    /// Gives `printf` the thread's id. If the kernel `reports_bounds` or asserts, returns the function that a
+    /// thread calls as it ends, and its argument.
+    pub fn finish(mut self, reports_bounds: bool) -> Option<(Handle<Function>, Value)> {
+        let (prints, asserts) = self.output.prints_and_asserts();
+        let reports = reports_bounds || asserts;
+        let thread = (prints || reports).then(|| self.global_id())?;
+        if prints {
+            let pointer = self.code.pointer(self.output.thread(), &[]);
+            self.code.store(pointer, thread);
+        }
+        reports.then(|| (add_reporter(self.output), thread))
+    }
+
     /// The thread's global id, for which an argument is added if the kernel has none.
-    pub fn global_id(mut self) -> Value {
+    fn global_id(&mut self) -> Value {
         self.global_id.unwrap_or_else(|| {
             let ty = self.output.words(VectorSize::Tri);
             let binding = Some(Binding::BuiltIn(BuiltIn::GlobalInvocationId));
@@ -96,8 +109,8 @@ impl<'a, 'b> Inputs<'a, 'b> {
 }
 
 /// Adds the function that a thread calls as it ends, with its global id. It moves the thread's first
-/// bad access, if it had one, to the [`report`].
-pub(super) fn add_reporter(output: &mut Output) -> Handle<Function> {
+/// bad access or failed assertion, if it had one, to the [`report`].
+fn add_reporter(output: &mut Output) -> Handle<Function> {
     let mut code = Builder::default();
     code.function.name = Some("isogpu_report_fault".to_owned());
     let thread = code.parameter("thread", output.words(VectorSize::Tri), None);

@@ -9,6 +9,7 @@ mod counts;
 mod entry;
 mod helpers;
 pub(super) mod lookups;
+mod messages;
 mod operands;
 mod ranges;
 mod rewrite;
@@ -39,6 +40,7 @@ pub(super) fn program(shader: &Shader, variant: Variant) -> Result<Program> {
     output.adopt_textures();
     output.read_from_device();
     output.rewrite_functions();
+    output.send_messages();
     let Output {
         mut module,
         slots,
@@ -81,6 +83,8 @@ struct Output<'a> {
     doubtful_parameters: Vec<Vec<u32>>,
     /// See [`Output::first_fault`].
     first_fault: Option<Handle<GlobalVariable>>,
+    /// See [`Output::thread`].
+    thread: Option<Handle<GlobalVariable>>,
 }
 
 impl<'a> Output<'a> {
@@ -96,6 +100,7 @@ impl<'a> Output<'a> {
             files: shader.source.files(),
             doubtful_parameters: vec![Vec::new(); shader.module.functions.len()],
             first_fault: counts::declared_fault(shader),
+            thread: None,
         };
         if output.variant.windows {
             for slot in &mut output.slots {
@@ -179,6 +184,7 @@ impl<'a> Output<'a> {
             variable,
             signed: index.kind == naga::ScalarKind::Sint,
             wide: index.width == 8,
+            message: None,
             axis: None,
         });
         self.sites.len() as u32 - 1
@@ -250,13 +256,17 @@ impl<'a> Output<'a> {
                 let word = self.add_type(Scalar::U32.to_inner_atomic());
                 ("isogpu_report", self.add_array(word, report::WORDS))
             }
+            Role::Log => {
+                let word = self.add_type(Scalar::U32.to_inner_atomic());
+                ("isogpu_log", self.add_array(word, super::log::WORDS))
+            }
             Role::Ticket => ("isogpu_ticket", quad),
             Role::Counts => ("isogpu_counts", quad),
             Role::Grid => ("isogpu_grid", self.add_array(quad, 2)),
             Role::Windows => ("isogpu_windows", self.add_array(quad, bindings)),
         };
         let (space, kind) = match role {
-            Role::Report => (READ_WRITE, SlotKind::Storage { writable: true }),
+            Role::Report | Role::Log => (READ_WRITE, SlotKind::Storage { writable: true }),
             Role::Counts => counts::READ_ONLY,
             _ => (AddressSpace::Uniform, SlotKind::Uniform),
         };

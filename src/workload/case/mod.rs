@@ -13,6 +13,7 @@ mod from_kernel;
 mod load;
 mod plan;
 mod planner;
+mod printed;
 pub(crate) mod reference;
 pub(crate) mod run;
 mod sizes;

@@ -51,6 +51,9 @@ pub(crate) struct Outcome {
     /// Of each step that launched anything.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub times: Vec<StepTime>,
+    /// The start of what its kernels printed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub printed: Vec<String>,
 }
 
 /// A buffer's contents at one step.
@@ -98,6 +101,7 @@ impl Plan {
         stopwatch: Option<Stopwatch<'a>>,
     ) -> (Outcome, Vec<Reading>) {
         let (_blame, caller) = blame_here();
+        let printed = super::printed::Printed::on(gpu);
         let start = Instant::now();
         let mut runner = Runner {
             plan: self,
@@ -125,6 +129,7 @@ impl Plan {
             runner.outcome.unmet.append(&mut complaints);
         }
         runner.outcome.peak_bytes = gpu.memory().peak;
+        runner.outcome.printed = printed.finish();
         (runner.outcome, runner.readings)
     }
 }

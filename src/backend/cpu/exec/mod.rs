@@ -182,7 +182,9 @@ impl Executable {
             |slot: usize| program.slots[slot].kind == SlotKind::Storage { writable: true };
         let is_watched = |memory| match memory {
             _ if !settings.sanitize => false,
-            ir::Memory::Slot(slot) => is_writable(slot) && program.slots[slot].role != Role::Report,
+            ir::Memory::Slot(slot) => {
+                is_writable(slot) && !matches!(program.slots[slot].role, Role::Report | Role::Log)
+            }
             ir::Memory::Workgroup(_) => true,
             ir::Memory::Private(_) | ir::Memory::Table(_) => false,
         };

@@ -11,7 +11,7 @@ use naga::{
 use rustc_hash::FxHashMap;
 
 use super::builder::{Builder, Value};
-use super::entry::{self, Inputs};
+use super::entry::Inputs;
 use super::{Output, access_chain, operands};
 use crate::shader::BoundsPolicy;
 use guards::{Check, Fault};
@@ -123,10 +123,7 @@ impl<'a, 'b> Rewriter<'a, 'b> {
         for (old, at) in arguments {
             self.values[old.index()] = Some(seen[at as usize]);
         }
-        if reports {
-            let thread = inputs.global_id();
-            self.reporter = Some((entry::add_reporter(self.output), thread));
-        }
+        self.reporter = inputs.finish(reports);
     }
 
     fn reports(&self) -> bool {

@@ -73,6 +73,11 @@ impl Builder<'_> {
             type_names::refuse_unsupported(name, span)?;
             return refuse(callee.span, format!("`{name}` takes no template list"));
         }
+        match name {
+            "printf" => return self.printf(arguments, span).map(|()| None),
+            "assert" => return self.assert(arguments, span).map(|()| None),
+            _ => {}
+        }
         if super::textures::is_texture_function(name) {
             return self.texture_function(name, arguments, span);
         }

@@ -11,6 +11,7 @@ mod declarations;
 mod expressions;
 mod functions;
 mod inputs;
+mod messages;
 mod numeric;
 mod operators;
 mod overrides;

@@ -263,7 +263,7 @@ impl Builder<'_> {
         }
     }
 
-    fn condition(&mut self, condition: &tree::Expression) -> Checked<Code> {
+    pub(super) fn condition(&mut self, condition: &tree::Expression) -> Checked<Code> {
         let ty = self.types.scalar(Scalar::BOOL);
         let value = self.value_as(condition, ty)?;
         Ok(self.code(&value, condition.span))
