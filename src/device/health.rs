@@ -1,8 +1,9 @@
 //! Whether a device still works, and the failures that are to be injected into it.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::backend::{Command, lost};
 use crate::error::{Error, Result};
@@ -85,6 +86,8 @@ pub(super) struct Health {
     /// The loss, with its blame, which every later call returns.
     loss: OnceLock<Error>,
     injector: Mutex<FaultInjector>,
+    /// Whether any fault was ever injected. Until then nothing is counted.
+    is_armed: AtomicBool,
 }
 
 impl Health {
@@ -105,25 +108,37 @@ impl Health {
             is_lost: injector.is_lost,
             ..FaultInjector::default()
         };
+        self.is_armed
+            .fetch_or(faults != Faults::new(), Ordering::Release);
+    }
+
+    fn armed(&self) -> Option<MutexGuard<'_, FaultInjector>> {
+        self.is_armed
+            .load(Ordering::Acquire)
+            .then(|| self.injector.lock())
     }
 
     /// As [`alive`](Self::alive), and meets an injected loss as a driver would.
     pub fn check(&self) -> Result<()> {
         self.alive()?;
-        self.injector.lock().check()
+        self.armed().map_or(Ok(()), |injector| injector.check())
     }
 
     /// Counts a call to the driver.
     pub fn admit_operation(&self) -> Result<()> {
         self.alive()?;
-        let mut injector = self.injector.lock();
+        let Some(mut injector) = self.armed() else {
+            return Ok(());
+        };
         injector.count_operation();
         injector.check()
     }
 
     /// Counts a request for memory.
     pub fn admit_allocation(&self, bytes: u64) -> Result<()> {
-        let mut injector = self.injector.lock();
+        let Some(mut injector) = self.armed() else {
+            return Ok(());
+        };
         injector.allocations += 1;
         match Some(injector.allocations) == injector.faults.allocation {
             true => Err(Error::out_of_memory(bytes).with_detail("injected fault")),
@@ -135,7 +150,9 @@ impl Health {
     /// accepted, and a later call hears of the fault.
     pub fn admit_commands(&self, commands: &[Command]) -> Result<bool> {
         self.alive()?;
-        let mut injector = self.injector.lock();
+        let Some(mut injector) = self.armed() else {
+            return Ok(true);
+        };
         injector.check()?;
         for command in commands {
             injector.count_operation();

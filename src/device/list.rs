@@ -39,10 +39,12 @@ pub(super) struct CommandList {
 }
 
 impl CommandList {
-    pub fn of(command: Command, effects: Effects) -> Self {
-        let mut list = Self::default();
-        list.push(command, effects);
-        list
+    pub fn of(mut command: Command, effects: Effects) -> Self {
+        stamp(&mut command, &effects, REPLAYED);
+        Self {
+            commands: vec![command],
+            effects: vec![effects],
+        }
     }
 
     pub fn push(&mut self, mut command: Command, effects: Effects) {

@@ -73,10 +73,6 @@ impl PoisonCell {
     pub fn fault(&self) -> Option<Error> {
         self.0.lock().poison.fault.clone()
     }
-
-    pub fn clear(&self) {
-        self.0.lock().poison = Poison::default();
-    }
 }
 
 /// The cells that depend on a launch which is not yet known to be good.
@@ -96,7 +92,15 @@ impl Suspects {
     }
 
     pub fn spread(&mut self, poison: &Poison, cell: &PoisonCell) {
+        self.write(poison, cell, false);
+    }
+
+    /// As [`spread`](Self::spread), and first forgets what `cell` depended on if it `is_replaced`.
+    pub fn write(&mut self, poison: &Poison, cell: &PoisonCell, is_replaced: bool) {
         let mut tracked = cell.0.lock();
+        if is_replaced {
+            tracked.poison = Poison::default();
+        }
         tracked.poison.absorb(poison, self.verified);
         if tracked.is_suspect || !tracked.poison.is_in_doubt(self.verified) {
             return;

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread;
+use std::thread::{self, ThreadId};
 
 use super::health::Health;
 use super::journal::Journal;
@@ -22,6 +22,10 @@ use crate::error::{Error, ErrorKind, Result};
 /// That bounds the memory of queued work, and stays within CUDA's own queue, which would block under the lock.
 const COMMANDS_PER_FENCE: usize = 128;
 const MAX_FENCES: usize = 6;
+
+thread_local! {
+    static THREAD: ThreadId = thread::current().id();
+}
 
 /// A point in the queue. Once its fence is signalled, [`Queue::retire`] finds the faults before it.
 #[derive(Clone)]
@@ -135,9 +139,14 @@ impl Queue {
     fn account_for(&mut self, effects: &Effects, has_succeeded: bool) {
         let suspects = &mut self.verifier.suspects;
         let (mut poison, also_read) = match effects.origin {
+            // What a launch writes it may also read, and so carry from one buffer to another.
             Some(_) => (
                 Poison::of_launch(self.journal.next_launch(), effects.ticket.is_some()),
-                &effects.written[..],
+                if effects.written.len() > 1 {
+                    &effects.written[..]
+                } else {
+                    &[]
+                },
             ),
             None => (Poison::default(), &[][..]),
         };
@@ -145,14 +154,13 @@ impl Queue {
             suspects.gather(&mut poison, &access.allocation.poison);
         }
         for access in &effects.written {
-            if effects.origin.is_none() && has_succeeded && access.is_whole {
-                access.allocation.poison.clear();
-            }
-            suspects.spread(&poison, &access.allocation.poison);
+            let is_replaced = effects.origin.is_none() && has_succeeded && access.is_whole;
+            suspects.write(&poison, &access.allocation.poison, is_replaced);
         }
         if let Some(origin) = &effects.origin {
             self.log_writers.note(origin);
-            self.journal.note(origin, thread::current().id());
+            let thread = THREAD.try_with(|id| *id);
+            (self.journal).note(origin, thread.unwrap_or_else(|_| thread::current().id()));
         }
     }
 

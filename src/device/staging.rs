@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -17,6 +18,11 @@ const MAX_KEPT: usize = 64;
 
 /// An upload waits for the device once this much is on its way.
 const MAX_UPLOADING_BYTES: usize = 64 << 20;
+
+/// So many buffers keep the bus busy, and more would only crowd the host's cache. Another is made only if
+/// the oldest takes longer than a chunk should, as it does behind a kernel.
+const UPLOADS_IN_TURN: usize = 3;
+const CHUNK_TIME: Duration = Duration::from_millis(1);
 
 struct Slot {
     buffer: Arc<dyn Staging>,
@@ -54,16 +60,25 @@ impl StagingPool {
         let class = (transfer, bytes.next_power_of_two().max(SMALLEST_BYTES));
         let mut slots = self.slots.lock();
         let kept = slots.iter().filter(|slot| slot.class == class).count();
-        let oldest = slots.iter().position(|slot| slot.class == class);
-        let oldest = oldest.and_then(|index| slots.remove(index));
+        // The oldest upload is the likeliest to have ended, and the newest download to be in the cache.
+        let chosen = match transfer {
+            Transfer::Upload => slots.iter().position(|slot| slot.class == class),
+            Transfer::Download => slots.iter().rposition(|slot| slot.class == class),
+        };
+        let chosen = chosen.and_then(|index| slots.remove(index));
         drop(slots);
 
         let most = (MAX_UPLOADING_BYTES.min(self.cap / 2) / class.1).min(MAX_KEPT);
-        let slot = match oldest {
+        let patience = if kept < UPLOADS_IN_TURN || class.1 < CHUNK_BYTES {
+            Duration::ZERO
+        } else {
+            CHUNK_TIME
+        };
+        let slot = match chosen {
             Some(slot)
                 if transfer == Transfer::Download
                     || kept >= most
-                    || slot.buffer.is_signalled()? =>
+                    || slot.buffer.wait(patience)? =>
             {
                 slot
             }

@@ -95,12 +95,19 @@ impl Download {
         let shared = self.region.shared();
         self.region.expect_bytes(data.len() as u64)?;
         for (lease, piece) in self.chunks.into_iter().zip(data.chunks_mut(CHUNK_BYTES)) {
-            shared.wait(&*lease.buffer())?;
-            // SAFETY: it is signalled, and `data` is cut as the region was.
-            shared.notice(unsafe { lease.read(piece) })?;
+            // SAFETY: `data` is cut as the region was.
+            unsafe { receive(shared, lease, piece) }?;
         }
         Ok(())
     }
+}
+
+/// # Safety
+/// `data` must be as long as the download into `lease`, which must have been submitted.
+unsafe fn receive(shared: &Shared, lease: Lease, data: &mut [u8]) -> Result<()> {
+    shared.wait(&*lease.buffer())?;
+    // SAFETY: it is signalled, and the caller vouches for the length.
+    shared.notice(unsafe { lease.read(data) })
 }
 
 /// Keeps a call from returning, by any path, while the device may still use the caller's own memory.
@@ -172,20 +179,41 @@ impl Region {
         // SAFETY: `data` is borrowed exclusively, and not touched again if this is used. `InPlace` outlasts the copy.
         if let Some(to) = unsafe { shared.driver.staging_in_place(data) } {
             // Poisoned contents must not reach the caller's memory, so the verdict comes first.
-            Download::start(&self.slice(0, 0))?.finish(&mut [])?;
+            self.verdict_so_far()?.finish(&mut [])?;
             let _in_place = InPlace(Arc::clone(&to));
             let download = Download::queue(self, self.download_to(to), Vec::new())?;
             download.reach()?;
             return download.verdict.tell(shared);
         }
-        let (mut parts, mut started) = (self.chunks(), VecDeque::new());
-        for piece in data.chunks_mut(CHUNK_BYTES) {
-            for part in parts.by_ref().take(CHUNKS_AHEAD - started.len()) {
-                started.push_back(Download::start(&part)?);
-            }
-            started.pop_front().map_or(Ok(()), |it| it.finish(piece))?;
+        if data.len() <= CHUNK_BYTES {
+            return Download::start(self)?.finish(data);
         }
-        Ok(())
+        let verdict = self.verdict_so_far()?;
+        let mut requests = self.chunks().map(|part| part.request());
+        let started = requests.by_ref().take(CHUNKS_AHEAD);
+        let mut started = started.collect::<Result<VecDeque<_>>>()?;
+        verdict.finish(&mut [])?;
+        for piece in data.chunks_mut(CHUNK_BYTES) {
+            // SAFETY: `data` is cut as the region was.
+            (started.pop_front())
+                .map_or(Ok(()), |lease| unsafe { receive(shared, lease, piece) })?;
+            started.extend(requests.next().transpose()?);
+        }
+        // A sequence may have written it meanwhile, or the device dropped a copy.
+        self.verdict_so_far()?.finish(&mut [])
+    }
+
+    /// A download of nothing, which still fails if the contents are poisoned.
+    fn verdict_so_far(&self) -> Result<Download> {
+        Download::start(&self.slice(0, 0))
+    }
+
+    /// Starts to download one chunk, with no checkpoint.
+    fn request(&self) -> Result<Lease> {
+        let shared = self.shared();
+        let lease = shared.lease(Transfer::Download, self.bytes() as usize)?;
+        shared.submit(self.download_to(lease.buffer()))?;
+        shared.queue().signal().map(|_| lease)
     }
 
     /// Queues the whole download now, so it needs staging memory for all of it.

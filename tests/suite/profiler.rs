@@ -78,3 +78,22 @@ fn every_launch_is_counted_and_timed() {
         assert_eq!(gpu.profiler().unwrap().finish().unwrap().kernels(), []);
     });
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_command_prints_the_table_and_writes_the_trace() {
+    let folder = crate::run_command::Folder::with_kernel(STORE);
+    let line = "run k.wgsl --device cpu --threads 1 --set index=0 --out data=out.npy --profile";
+    let remarks = folder
+        .json(&format!("{line} trace.json"))
+        .succeeds()
+        .remarks;
+    let mut rows = remarks.lines().map(|row| row.split_whitespace().take(2));
+    assert!(rows.any(|row| row.eq(["store", "1"])), "{remarks}");
+    let trace: Value =
+        serde_json::from_slice(&std::fs::read(folder.path("trace.json")).unwrap()).unwrap();
+    assert_eq!(trace["traceEvents"][1]["name"], "store");
+
+    let outcome = folder.json(&format!("{line} absent/trace.json"));
+    assert_eq!(outcome.json["error"]["kind"], "io");
+}

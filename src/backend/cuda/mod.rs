@@ -25,7 +25,8 @@ use super::{
     Capabilities, Code, Command, Driver, Handle, Loaded, Opened, Staging, Timestamps, Transfer,
 };
 use crate::error::Result;
-use crate::shader::ptx;
+use crate::shader::Program;
+use crate::shader::ptx::{self, Ptx};
 
 pub(super) use self::survey::list;
 
@@ -48,6 +49,23 @@ pub(super) fn open(index: u32) -> Result<Opened> {
             epoch: Arc::new(epoch),
         }),
     })
+}
+
+/// Capture tools show the entry's name, which is `main` for most built-in kernels.
+fn labelled(ptx: Ptx, program: &Program, label: &str) -> Ptx {
+    if label == program.interface.entry {
+        return ptx;
+    }
+    let entry = format!(
+        "isogpu_{}",
+        label.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+    );
+    let [old, new] = [&ptx.entry, &entry].map(|name| format!(".entry {name}("));
+    Ptx {
+        text: ptx.text.replacen(&old, &new, 1),
+        entry,
+        ..ptx
+    }
 }
 
 struct CudaDriver {
@@ -83,13 +101,13 @@ impl Driver for CudaDriver {
         Ok(Arc::new(Pinned::allocate(&self.context, bytes)?))
     }
 
-    fn load(&self, code: Code<'_>, _: &str) -> Result<Loaded> {
+    fn load(&self, code: Code<'_>, label: &str) -> Result<Loaded> {
         let translated;
         let (ptx, size, slots) = match code {
             Code::Program(program) => {
                 translated = match &program.options.twin {
                     Some(twin) => twin::translate(twin, program, self.sm)?,
-                    None => ptx::translate(program, self.sm)?,
+                    None => labelled(ptx::translate(program, self.sm)?, program, label),
                 };
                 (
                     &translated,

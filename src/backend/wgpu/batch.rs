@@ -126,7 +126,7 @@ impl Batch {
             return self.gpu.alive();
         };
         (self.commands, self.threads) = (0, 0);
-        let arena_data = std::mem::take(&mut self.arena_data);
+        let arena_data = self.arena_data.split_off(0);
         self.submitter
             .submit(encoder, &self.arena, arena_data, refused)
     }

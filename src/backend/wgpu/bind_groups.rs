@@ -20,19 +20,19 @@ impl ResourceId {
     }
 }
 
-/// A pipeline, and the buffer, offset and size of each of its bindings.
-pub(super) type BindGroupKey = (ResourceId, Vec<(ResourceId, u64, u64)>);
+/// A resource, an offset and a size. A key is the pipeline's, and then one for each of its bindings.
+pub(super) type Bound = (ResourceId, u64, u64);
 
 #[derive(Default)]
-pub(super) struct BindGroups(Mutex<FxHashMap<BindGroupKey, wgpu::BindGroup>>);
+pub(super) struct BindGroups(Mutex<FxHashMap<Vec<Bound>, wgpu::BindGroup>>);
 
 impl BindGroups {
     pub fn get(
         &self,
-        key: BindGroupKey,
+        key: &[Bound],
         make: impl FnOnce() -> Result<wgpu::BindGroup>,
     ) -> Result<wgpu::BindGroup> {
-        if let Some(known) = self.0.lock().get(&key) {
+        if let Some(known) = self.0.lock().get(key) {
             return Ok(known.clone());
         }
         let made = make()?;
@@ -40,14 +40,12 @@ impl BindGroups {
         if groups.len() >= MAX_BIND_GROUPS {
             groups.clear();
         }
-        groups.insert(key, made.clone());
+        groups.insert(key.to_vec(), made.clone());
         Ok(made)
     }
 
     /// Drops those that would keep `id` alive.
     pub fn forget(&self, id: ResourceId) {
-        self.0.lock().retain(|(pipeline, bindings), _| {
-            *pipeline != id && bindings.iter().all(|binding| binding.0 != id)
-        });
+        (self.0.lock()).retain(|key, _| key.iter().all(|bound| bound.0 != id));
     }
 }

@@ -30,6 +30,10 @@ struct Closing(Option<wgpu::Device>);
 
 impl Drop for Closing {
     fn drop(&mut self) {
+        // Destroying it would wait too, but with the lock held.
+        if let Some(core) = self.0.as_ref().and_then(wgpu::Device::as_core) {
+            let _ = core.poll(PollType::wait_indefinitely());
+        }
         let _alone = OPENING_OR_CLOSING.lock();
         self.0 = None;
     }

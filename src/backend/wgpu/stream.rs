@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use super::STORAGE;
 use super::batch::Batch;
+use super::bind_groups::Bound;
 use super::counter::CompletionCounter;
 use super::gpu::Gpu;
 use super::memory::WgpuMemory;
@@ -28,6 +29,9 @@ pub(super) struct WgpuStream {
     /// `None` in software, where a kernel is far slower than the driver's clear.
     zero_kernel: Option<Handle>,
     splice_kernel: Handle,
+    /// Kept from one launch to the next, to save allocating them.
+    key: Vec<Bound>,
+    dynamic_offsets: Vec<u32>,
     gpu: Arc<Gpu>,
 }
 
@@ -63,6 +67,8 @@ impl WgpuStream {
             batch: Batch::new(gpu, counter.transpose()?)?,
             zero_kernel: zero_kernel.transpose()?.map(Handle::new),
             splice_kernel: Handle::new(Pipeline::internal(gpu, "isogpu splice", source, &slots)?),
+            key: Vec::new(),
+            dynamic_offsets: Vec::new(),
             gpu: Arc::clone(gpu),
         })
     }
@@ -124,12 +130,15 @@ impl WgpuStream {
             });
         self.batch.admit(arena_bytes.sum(), threads)?;
 
-        let arena = Arc::clone(&self.batch.arena);
-        let (mut ranges, mut dynamic_offsets, mut immediate) = (Vec::new(), Vec::new(), Vec::new());
+        let (key, dynamic_offsets, mut immediate) =
+            (&mut self.key, &mut self.dynamic_offsets, Vec::new());
+        key.clear();
+        key.push((pipeline.id, 0, 0));
+        dynamic_offsets.clear();
         for (route, argument) in routed() {
             match (route, argument) {
                 (Route::Storage, Argument::Storage { span, .. }) => {
-                    ranges.push((span.memory.get::<WgpuMemory>()?, span.offset, span.bytes));
+                    key.push((span.memory.get::<WgpuMemory>()?.id, span.offset, span.bytes));
                 }
                 (Route::Immediate, Argument::Bytes(bytes)) => {
                     immediate.extend_from_slice(bytes);
@@ -140,8 +149,8 @@ impl WgpuStream {
                     if *route == Route::DynamicUniform {
                         dynamic_offsets.push(std::mem::take(&mut offset));
                     }
-                    ranges.push((
-                        &arena,
+                    key.push((
+                        self.batch.arena.id,
                         offset.into(),
                         bytes.len().next_multiple_of(16) as u64,
                     ));
@@ -149,24 +158,28 @@ impl WgpuStream {
                 _ => return Err(Error::internal("an argument does not match its slot")),
             }
         }
-        let key = ranges
-            .iter()
-            .map(|&(memory, offset, bytes)| (memory.id, offset, bytes));
-        let bind_group = self.gpu.bind_groups.get((pipeline.id, key.collect()), || {
-            pipeline.bind(
-                ranges
-                    .iter()
-                    .map(|&(memory, offset, bytes)| wgpu::BufferBinding {
-                        buffer: &memory.buffer,
+        let bind_group = self.gpu.bind_groups.get(key, || {
+            let bound = routed().filter(|(route, _)| **route != Route::Immediate);
+            let ranges = bound
+                .zip(&key[1..])
+                .map(|((_, argument), &(_, offset, bytes))| {
+                    let buffer = match argument {
+                        Argument::Storage { span, .. } => buffer_of(span)?,
+                        _ => &self.batch.arena.buffer,
+                    };
+                    let size = NonZeroU64::new(bytes.next_multiple_of(4));
+                    Ok(wgpu::BufferBinding {
+                        buffer,
                         offset,
-                        size: NonZeroU64::new(bytes.next_multiple_of(4)),
-                    }),
-            )
+                        size,
+                    })
+                });
+            pipeline.bind(ranges.collect::<Result<Vec<_>>>()?)
         })?;
 
         let pass = self.batch.pass();
         pass.set_pipeline(&pipeline.pipeline);
-        pass.set_bind_group(0, &bind_group, &dynamic_offsets);
+        pass.set_bind_group(0, &bind_group, dynamic_offsets);
         if !immediate.is_empty() {
             pass.set_immediates(0, &immediate);
         }
