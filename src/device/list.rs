@@ -44,6 +44,7 @@ impl CommandList {
         Self {
             commands: vec![command],
             effects: vec![effects],
+            scratch: Vec::new(),
         }
     }
 

@@ -73,6 +73,10 @@ impl PoisonCell {
     pub fn fault(&self) -> Option<Error> {
         self.0.lock().poison.fault.clone()
     }
+
+    pub fn clear(&self) {
+        self.0.lock().poison = Poison::default();
+    }
 }
 
 /// The cells that depend on a launch which is not yet known to be good.

@@ -194,9 +194,10 @@ impl Region {
         let mut started = started.collect::<Result<VecDeque<_>>>()?;
         verdict.finish(&mut [])?;
         for piece in data.chunks_mut(CHUNK_BYTES) {
-            // SAFETY: `data` is cut as the region was.
-            (started.pop_front())
-                .map_or(Ok(()), |lease| unsafe { receive(shared, lease, piece) })?;
+            if let Some(lease) = started.pop_front() {
+                // SAFETY: `data` is cut as the region was.
+                unsafe { receive(shared, lease, piece) }?;
+            }
             started.extend(requests.next().transpose()?);
         }
         // A sequence may have written it meanwhile, or the device dropped a copy.

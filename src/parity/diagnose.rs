@@ -99,12 +99,10 @@ impl Session {
         Ok(())
     }
 
-    /// Says so if the case passes with strict kernels, or would need a device to have them.
+    /// Says so if the case passes in strict mode, or would need a device to have them.
     fn try_strict_mode(&mut self, case: &Case) -> Option<Finding> {
-        let mut strict = case.clone();
-        (strict.document.kernels.values_mut()).for_each(|kernel| kernel.strict_float = true);
         // A kernel may be one that strict mode refuses.
-        let record = self.run(&strict).ok()?;
+        let record = self.run(&case.made_strict()).ok()?;
         let verdict = self.judge(&record);
         let lacking = (record.runs.iter().zip(&verdict.cells))
             .filter(|it| it.1.status == Status::Skipped)

@@ -56,7 +56,7 @@ pub(crate) struct Difference {
     pub within_spread: u64,
     /// Elements that agree only because their line is finite on neither side.
     #[serde(skip_serializing_if = "is_zero")]
-    pub on_spoilt_lines: u64,
+    pub on_poisoned_lines: u64,
     pub max_ulps: u64,
     /// The type and shape of each side, if those are what differs.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -210,7 +210,7 @@ struct Tally {
     without_digits: u64,
     not_finite: u64,
     within_spread: u64,
-    on_spoilt_lines: u64,
+    on_poisoned_lines: u64,
     max_ulps: u64,
     max_error: f64,
     squared_error: f64,
@@ -419,7 +419,7 @@ impl<'a, T: Lane> Judge<'a, T> {
             }
             tally.unequal += u64::from(standing > Standing::Same);
             tally.within_spread += u64::from(standing == Standing::WithinSpread);
-            tally.on_spoilt_lines += u64::from(standing == Standing::OnSpoiltLine);
+            tally.on_poisoned_lines += u64::from(standing == Standing::OnSpoiltLine);
             tally.without_digits += u64::from(standing == Standing::WithoutDigits);
             tally.not_finite += u64::from(standing == Standing::NotFinite);
             tally.max_ulps = tally.max_ulps.max(most_ulps);
@@ -509,7 +509,7 @@ fn measure<T: Lane>(got: &Array, expected: &Array, criterion: &Criterion) -> Dif
         outside: if agrees { 0 } else { outside },
         without_digits: sum(|it| it.without_digits),
         not_finite,
-        on_spoilt_lines: sum(|it| it.on_spoilt_lines),
+        on_poisoned_lines: sum(|it| it.on_poisoned_lines),
         within_spread: sum(|it| it.within_spread),
         max_ulps: tallies.iter().map(|it| it.max_ulps).max().unwrap_or(0),
         forms: None,

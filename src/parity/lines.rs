@@ -21,7 +21,7 @@ struct Sums {
     largest: f64,
     squares: f64,
     squared_errors: f64,
-    is_spoilt: [bool; 2],
+    is_poisoned: [bool; 2],
 }
 
 impl Lines {
@@ -49,8 +49,8 @@ impl Lines {
             }
         };
         each_scalar(|sums, [got, expected]| {
-            sums.is_spoilt[0] |= !got.is_finite();
-            sums.is_spoilt[1] |= !expected.is_finite();
+            sums.is_poisoned[0] |= !got.is_finite();
+            sums.is_poisoned[1] |= !expected.is_finite();
             sums.largest = sums.largest.max(expected.abs());
         });
         // Scaled, so that squares of f64 neither overflow nor vanish.
@@ -66,7 +66,7 @@ impl Lines {
             1 => relative,
             _ => relative * (1.0 + 12.0 / len.sqrt()).min(3.0),
         };
-        all.lines = Vec::from_iter(sums.iter().map(|sums| match sums.is_spoilt {
+        all.lines = Vec::from_iter(sums.iter().map(|sums| match sums.is_poisoned {
             [true, true] => Line::Spoilt,
             [false, false] if sums.squared_errors.sqrt() <= bound * sums.squares.sqrt() => {
                 Line::Agrees

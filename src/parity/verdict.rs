@@ -307,7 +307,7 @@ fn brief(difference: &Difference) -> String {
     match difference.relative_l2 {
         _ if difference.forms.is_some() => "type or shape".to_owned(),
         _ if difference.unequal == 0 => "exact".to_owned(),
-        _ if difference.agrees && difference.on_spoilt_lines > 0 => "not finite".to_owned(),
+        _ if difference.agrees && difference.on_poisoned_lines > 0 => "not finite".to_owned(),
         Some(0.0) if difference.agrees => "other bits".to_owned(),
         Some(relative) if difference.agrees && difference.within_spread > 0 => {
             format!("{relative:.1e} rounding")

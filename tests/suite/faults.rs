@@ -1,4 +1,4 @@
-//! Who is blamed for a fault, what it spoils, and how the work recovers.
+//! Who is blamed for a fault, what it poisons, and how the work recovers.
 
 use isogpu::{Backend, Buffer, Device, DeviceId, Error, ErrorKind, Faults, Kernel, Result};
 
@@ -103,7 +103,7 @@ fn a_fault_is_named_after_thousands_of_later_launches() {
 }
 
 #[test]
-fn spoilt_data_is_never_downloaded_until_it_is_replaced() {
+fn poisoned_data_is_never_downloaded_until_it_is_replaced() {
     each_device(|gpu| {
         let kernel = gpu.kernel(STORE, "store").unwrap();
         let [mut earlier, mut bad, mut copy, mut late_copy] =
@@ -118,8 +118,8 @@ fn spoilt_data_is_never_downloaded_until_it_is_replaced() {
         bad.write(0, &[9]).unwrap();
 
         assert_eq!(earlier.download().unwrap(), [1, 0]);
-        for spoilt in [&bad, &bad, &copy, &late_copy] {
-            assert_eq!(spoilt.download().unwrap_err(), error);
+        for poisoned in [&bad, &bad, &copy, &late_copy] {
+            assert_eq!(poisoned.download().unwrap_err(), error);
         }
         bad.write(0, &[1, 2]).unwrap();
         copy.fill(3).unwrap();
@@ -132,7 +132,7 @@ fn spoilt_data_is_never_downloaded_until_it_is_replaced() {
 }
 
 #[test]
-fn a_second_fault_before_the_wait_spoils_its_buffer_too() {
+fn a_second_fault_before_the_wait_poisons_its_buffer_too() {
     each_device(|gpu| {
         let kernel = gpu.kernel(STORE, "store").unwrap();
         let [mut first, mut second] = [(); 2].map(|()| gpu.alloc(2).unwrap());

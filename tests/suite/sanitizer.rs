@@ -48,7 +48,7 @@ fn a_race_is_told_with_both_lines_and_both_threads() {
 }
 
 #[test]
-fn a_race_spoils_what_the_launch_wrote_and_leaves_the_device_usable() {
+fn a_race_poisons_what_the_launch_wrote_and_leaves_the_device_usable() {
     let source = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;
         @compute @workgroup_size(1) fn main() { data[0] += 1; }";
     let cpu = Device::builder().device("cpu".parse().unwrap());

@@ -9,7 +9,7 @@ use num_complex::Complex64;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::plan::{self, Job, Machine, Place, Scratch};
+use super::plan::{self, FftJob, FftPlace, Machine, Scratch};
 use super::problem::{Precision, Problem, Task};
 use super::{Buffers, Norm, tables, wgsl};
 use crate::device::{Device, Kernel, Region};
@@ -24,9 +24,9 @@ const UPLOAD_POINTS: usize = 1 << 20;
 /// A schedule that is ready to run.
 pub(super) struct Executable {
     precision: Precision,
-    launches: Vec<Launch>,
+    launches: Vec<FftLaunch>,
     scratch: BTreeMap<Scratch, usize>,
-    chirps: BTreeMap<Place, Region>,
+    chirps: BTreeMap<FftPlace, Region>,
 }
 
 struct Compiled {
@@ -34,14 +34,14 @@ struct Compiled {
     constants: Vec<(&'static str, Region)>,
 }
 
-struct Launch {
+struct FftLaunch {
     compiled: Arc<Compiled>,
     /// Each binding's name, memory and bytes.
-    bindings: Vec<(Cow<'static, str>, Place, Range<u64>)>,
+    bindings: Vec<(Cow<'static, str>, FftPlace, Range<u64>)>,
     grid: [u32; 2],
     /// The integers of the kernel's `Launch`.
     numbers: [u32; 9],
-    /// For a relay.
+    /// For a pipeline.
     progress_bytes: Option<u64>,
 }
 
@@ -73,7 +73,7 @@ impl Executable {
     }
 
     fn build(gpu: &Device, machine: &Machine, schedule: &plan::Schedule) -> Result<Self> {
-        let mut kernels: FxHashMap<Job, Arc<Compiled>> = FxHashMap::default();
+        let mut kernels: FxHashMap<FftJob, Arc<Compiled>> = FxHashMap::default();
         let (mut launches, mut chirps) = (Vec::new(), BTreeMap::new());
         for job in &schedule.jobs {
             let key = job.kernel();
@@ -82,7 +82,7 @@ impl Executable {
                 None => Arc::new(compile(gpu, machine, &key)?),
             };
             kernels.insert(key, Arc::clone(&compiled));
-            let launch = Launch::new(gpu, machine, job, compiled);
+            let launch = FftLaunch::new(gpu, machine, job, compiled);
             for &(_, place, _) in &launch.bindings {
                 if !chirps.contains_key(&place)
                     && let Some(table) = chirp_table(gpu, machine.precision, place)?
@@ -105,12 +105,12 @@ impl Executable {
         let scratch = (self.scratch.iter())
             .map(|(&scratch, &points)| Ok((scratch, gpu.scratch(bytes(points))?)))
             .collect::<Result<BTreeMap<_, _>>>()?;
-        let memory = |place: Place| match place {
-            Place::Input => buffers.input,
-            Place::Output => Some(buffers.output),
-            Place::Spectrum => buffers.spectrum,
-            Place::Scratch(which) => scratch.get(&which),
-            Place::Chirp(_) | Place::ChirpSpectrum { .. } => self.chirps.get(&place),
+        let memory = |place: FftPlace| match place {
+            FftPlace::Input => buffers.input,
+            FftPlace::Output => Some(buffers.output),
+            FftPlace::Spectrum => buffers.spectrum,
+            FftPlace::Scratch(which) => scratch.get(&which),
+            FftPlace::Chirp(_) | FftPlace::ChirpSpectrum { .. } => self.chirps.get(&place),
         };
 
         let direction = if is_inverse { -1.0 } else { 1.0 };
@@ -152,11 +152,11 @@ impl Executable {
     }
 }
 
-impl Launch {
-    fn new(gpu: &Device, machine: &Machine, job: &Job, compiled: Arc<Compiled>) -> Self {
-        // The other steps of a relay have the same offsets as the first: none.
+impl FftLaunch {
+    fn new(gpu: &Device, machine: &Machine, job: &FftJob, compiled: Arc<Compiled>) -> Self {
+        // The other steps of a pipeline have the same offsets as the first: none.
         let pass = &job.steps[0].pass;
-        let start = |place: Place| {
+        let start = |place: FftPlace| {
             let spans = pass.spans().filter(|&(other, ..)| other == place);
             spans.map(|(_, span, _)| span.start).min().unwrap_or(0)
         };
@@ -172,15 +172,18 @@ impl Launch {
             .workgroups()
             .div_ceil(gpu.limits().workgroups[0].max(1) as usize);
         let width = job.workgroups().div_ceil(height);
-        let count = job.relay.as_ref().map_or(pass.lines(), |relay| relay.slabs);
+        let count = job
+            .pipeline
+            .as_ref()
+            .map_or(pass.lines(), |pipeline| pipeline.subarrays);
         let twist = pass.twist.as_ref().map_or(0, |twist| twist.line.offset);
         let numbers = [
             count, width, twist, from[0], from[1], from[2], to[0], to[1], to[2],
         ];
         let counters = job
-            .relay
+            .pipeline
             .as_ref()
-            .map(|relay| 1 + relay.parcels() * (job.steps.len() - 1));
+            .map(|pipeline| 1 + pipeline.chunks() * (job.steps.len() - 1));
         Self {
             compiled,
             bindings: job
@@ -195,7 +198,7 @@ impl Launch {
     }
 }
 
-fn compile(gpu: &Device, machine: &Machine, job: &Job) -> Result<Compiled> {
+fn compile(gpu: &Device, machine: &Machine, job: &FftJob) -> Result<Compiled> {
     let generated = wgsl::generate(machine, job);
     let tile = &job.steps[0].tile;
     let by_memory = machine.workgroup_points / (generated.workgroup_points + machine.points(1024));
@@ -205,7 +208,7 @@ fn compile(gpu: &Device, machine: &Machine, job: &Job) -> Result<Compiled> {
         skip_workgroup_zeroing: true,
         resident_workgroups: Some(resident as u32),
         strict_float: machine.is_strict,
-        ordered_atomics: job.relay.is_some(),
+        ordered_atomics: job.pipeline.is_some(),
         ..Options::default()
     };
     let kernel = gpu.builtin_kernel("fft", &generated.source, options)?;
@@ -225,7 +228,7 @@ fn compile(gpu: &Device, machine: &Machine, job: &Job) -> Result<Compiled> {
 }
 
 /// The contents of `place`, if it is one of the tables of a long Bluestein transform.
-fn chirp_table(gpu: &Device, precision: Precision, place: Place) -> Result<Option<Region>> {
+fn chirp_table(gpu: &Device, precision: Precision, place: FftPlace) -> Result<Option<Region>> {
     let upload = |points: usize, value: &(dyn Fn(usize) -> Complex64 + Sync)| {
         let size = precision.complex_bytes() as u64;
         let region = gpu.scratch(points as u64 * size)?;
@@ -239,11 +242,11 @@ fn chirp_table(gpu: &Device, precision: Precision, place: Place) -> Result<Optio
         Ok::<_, Error>(region)
     };
     let make = || match place {
-        Place::ChirpSpectrum { len, padded } if padded <= HOST_SPECTRUM_POINTS => {
+        FftPlace::ChirpSpectrum { len, padded } if padded <= HOST_SPECTRUM_POINTS => {
             let spectrum = tables::chirp_spectrum(len, padded, gpu.has_strict_float());
             upload(padded, &|k| spectrum[k])
         }
-        Place::ChirpSpectrum { len, padded } => {
+        FftPlace::ChirpSpectrum { len, padded } => {
             let filter = upload(padded, &|k| tables::chirp_filter(k, len, padded))?;
             let problem = Problem::new(&[padded], 1, None, Norm::default(), precision)?;
             let buffers = Buffers {
@@ -256,11 +259,11 @@ fn chirp_table(gpu: &Device, precision: Precision, place: Place) -> Result<Optio
             gpu.sync()?;
             Ok(filter)
         }
-        Place::Chirp(len) => upload(len, &|k| tables::chirp(k, len)),
+        FftPlace::Chirp(len) => upload(len, &|k| tables::chirp(k, len)),
         _ => Err(Error::internal(format!("{place:?} is not a table"))),
     };
     match place {
-        Place::Chirp(_) | Place::ChirpSpectrum { .. } => {
+        FftPlace::Chirp(_) | FftPlace::ChirpSpectrum { .. } => {
             let key = (place, precision, gpu.has_strict_float());
             Ok(Some(Region::clone(&*gpu.cached(key, make)?)))
         }
@@ -272,9 +275,9 @@ fn chirp_table(gpu: &Device, precision: Precision, place: Place) -> Result<Optio
 mod tests {
     use super::*;
 
-    /// Only a GPU with a large cache plans a relay, so this gives the CPU's executor a small one.
+    /// Only a GPU with a large cache plans a pipeline, so this gives the CPU's executor a small one.
     #[test]
-    fn a_relay_gives_the_results_of_separate_launches() {
+    fn a_pipeline_gives_the_results_of_separate_launches() {
         let cpu = Device::builder().device("cpu".parse().unwrap());
         let gpu = cpu.portable_ops(true).checked_ops(true).open().unwrap();
         let apart = Machine {
@@ -282,7 +285,7 @@ mod tests {
             ..Machine::new(gpu.info(), gpu.capabilities(), Precision::Single)
         };
         let together = Machine {
-            relay_points: Some(4096),
+            pipeline_points: Some(4096),
             ..apart.clone()
         };
         for (shape, batch) in [
@@ -319,7 +322,7 @@ mod tests {
                 assert!(found == expected, "{task:?} of {problem}");
                 assert!(
                     fewer < launches || task != Task::Forward,
-                    "{problem} has no relay"
+                    "{problem} has no pipeline"
                 );
             }
         }

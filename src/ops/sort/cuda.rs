@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::key::Format;
-use super::plan::{Batch, CudaTile};
+use super::plan::{CudaTile, SortBatch};
 use super::run::{Arrays, Tables};
 use super::tiles::CudaKernel;
 use crate::device::PtxArg::{Bytes, Read, Write};
@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 /// `Job` in `key.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Job {
+struct CudaSortJob {
     flip: u64,
     row_len: u32,
     row_tiles: u32,
@@ -23,7 +23,7 @@ struct Job {
     lane_flip: u32,
 }
 
-impl Job {
+impl CudaSortJob {
     fn new(gpu: &Device, format: Format, tile: CudaTile) -> Self {
         Self {
             flip: format.flip(),
@@ -33,7 +33,7 @@ impl Job {
         }
     }
 
-    fn of(self, batch: Batch) -> Self {
+    fn of(self, batch: SortBatch) -> Self {
         Self {
             row_len: batch.row_len,
             row_tiles: batch.row_tiles,
@@ -58,7 +58,7 @@ fn load(
 
 pub(super) struct Block {
     kernel: Arc<PtxKernel>,
-    job: Job,
+    job: CudaSortJob,
     value_bytes: u32,
 }
 
@@ -66,12 +66,12 @@ impl Block {
     pub fn build(gpu: &Device, format: Format, tile: CudaTile) -> Result<Self> {
         Ok(Self {
             kernel: load(gpu, format, tile.kernel, tile.shared_bytes)?,
-            job: Job::new(gpu, format, tile),
+            job: CudaSortJob::new(gpu, format, tile),
             value_bytes: format.value_bytes,
         })
     }
 
-    pub fn sort(&self, batch: Batch, data: &Arrays) -> Result<()> {
+    pub fn sort(&self, batch: SortBatch, data: &Arrays) -> Result<()> {
         let job = self.job.of(batch);
         let arguments = [
             Write(&data.keys),
@@ -91,7 +91,7 @@ const NULL: PtxArg<'_> = Bytes(&[0; 8]);
 pub(super) struct Radix {
     count: Arc<PtxKernel>,
     sweep: Arc<PtxKernel>,
-    job: Job,
+    job: CudaSortJob,
     passes: u32,
     /// The keys that a block of `count` takes at a time, and the blocks that fill the device.
     count_step: u32,
@@ -106,14 +106,20 @@ impl Radix {
         Ok(Self {
             count: load(gpu, format, count, 0)?,
             sweep: load(gpu, format, tile.kernel, tile.shared_bytes)?,
-            job: Job::new(gpu, format, tile),
+            job: CudaSortJob::new(gpu, format, tile),
             passes: format.key_bytes,
             count_step: count.threads * count.items,
             count_blocks: count.resident * gpu.limits().compute_units.unwrap_or(1).max(1),
         })
     }
 
-    pub fn sort(&self, batch: Batch, data: &Arrays, spare: &Arrays, tables: &Tables) -> Result<()> {
+    pub fn sort(
+        &self,
+        batch: SortBatch,
+        data: &Arrays,
+        spare: &Arrays,
+        tables: &Tables,
+    ) -> Result<()> {
         let job = self.job.of(batch);
         let row_blocks =
             (self.count_blocks.div_ceil(batch.rows)).min(batch.row_len.div_ceil(self.count_step));

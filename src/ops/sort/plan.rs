@@ -117,7 +117,7 @@ impl Method {
         }
     }
 
-    fn batch(self, format: Format, rows: u64, row_len: u64) -> Batch {
+    fn batch(self, format: Format, rows: u64, row_len: u64) -> SortBatch {
         let (rows, row_len) = (rows as u32, row_len as u32);
         let tile_len = self.tile_len().unwrap_or(row_len);
         let row_tiles = row_len.div_ceil(tile_len);
@@ -125,7 +125,7 @@ impl Method {
         let is_small = u64::from(tile_len) * format.bytes() < 24 * BINS_BYTES;
         let fewest = if self.has_chunks() && is_small { 8 } else { 1 };
         let chunk_tiles = row_tiles.div_ceil(MOST_CHUNKS.div_ceil(rows)).max(fewest);
-        Batch {
+        SortBatch {
             rows,
             row_len,
             row_tiles,
@@ -138,7 +138,7 @@ impl Method {
         matches!(self, Self::Radix(tile) if !tile.look_back)
     }
 
-    fn tables(self, format: Format, batch: Batch) -> TableBytes {
+    fn tables(self, format: Format, batch: SortBatch) -> TableBytes {
         if self.tile_len().is_none() {
             return TableBytes::default();
         }
@@ -153,7 +153,7 @@ impl Method {
 
 /// Consecutive rows that one series of launches sorts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Batch {
+pub(super) struct SortBatch {
     pub rows: u32,
     pub row_len: u32,
     pub row_tiles: u32,
@@ -163,10 +163,10 @@ pub(super) struct Batch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum SortStep {
     Sort {
         first: u64,
-        batch: Batch,
+        batch: SortBatch,
     },
     /// Merges two neighbouring sorted runs, the second of which is no longer than the first.
     Merge {
@@ -196,7 +196,7 @@ impl TableBytes {
 
 pub(super) struct Plan {
     pub method: Method,
-    pub steps: Vec<Step>,
+    pub steps: Vec<SortStep>,
     /// The keys that each spare holds. Only merges use the second.
     pub spare_lens: [u64; 2],
     pub tables: TableBytes,
@@ -278,7 +278,7 @@ impl Plan {
             self.spare_lens[0] = self.spare_lens[0].max(rows * row_len);
         }
         self.tables = self.tables.max(self.method.tables(format, batch));
-        self.steps.push(Step::Sort { first, batch });
+        self.steps.push(SortStep::Sort { first, batch });
     }
 
     /// An odd-even sort of whole runs: it is stable, and no step depends on the keys.
@@ -290,7 +290,7 @@ impl Plan {
             self.sort(format, first + run * run_len, 1, len_of(run));
         }
         for round in 0..runs {
-            let merges = (round % 2..runs - 1).step_by(2).map(|run| Step::Merge {
+            let merges = (round % 2..runs - 1).step_by(2).map(|run| SortStep::Merge {
                 first: first + run * run_len,
                 lens: [len_of(run), len_of(run + 1)],
             });
@@ -347,7 +347,7 @@ mod tests {
 
             let mut next = 0;
             for step in &plan.steps {
-                if let Step::Sort { first, batch } = *step {
+                if let SortStep::Sort { first, batch } = *step {
                     prop_assert_eq!(first, next);
                     next += u64::from(batch.rows) * u64::from(batch.row_len);
                 }
@@ -375,7 +375,7 @@ mod tests {
             let plan = Plan::new(&gpu(None), true, format(4, 0), 1, len).unwrap();
             plan.steps
                 .iter()
-                .any(|step| matches!(step, Step::Merge { .. }))
+                .any(|step| matches!(step, SortStep::Merge { .. }))
         };
         assert!(!merges(LONGEST_RUN));
         assert!(merges(LONGEST_RUN + 1));

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bytemuck::{Pod, Zeroable};
 
 use super::key::Format;
-use super::plan::Batch;
+use super::plan::SortBatch;
 use super::run::{Arrays, Tables};
 use super::tiles::{LABEL_ITEMS, MERGE_ITEMS, PortableTile, SHORT_ITEMS, THREADS};
 use crate::device::{Call, Device, Kernel, Length, Part, Region, Share};
@@ -20,7 +20,7 @@ macro_rules! shader {
 /// `Job` in `key.wgsl`.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct Job {
+struct SortJob {
     flip: [u32; 2],
     row_len: u32,
     rows: u32,
@@ -32,7 +32,7 @@ struct Job {
     padding: u32,
 }
 
-impl Job {
+impl SortJob {
     fn new(format: Format) -> Self {
         let flip = format.flip() << (64 - 8 * format.key_bytes);
         Self {
@@ -41,7 +41,7 @@ impl Job {
         }
     }
 
-    fn of(self, batch: Batch) -> Self {
+    fn of(self, batch: SortBatch) -> Self {
         Self {
             row_len: batch.row_len,
             rows: batch.rows,
@@ -188,7 +188,7 @@ impl<const N: usize> Unused<N> {
 
 pub(super) struct Short {
     kernel: Kernel,
-    job: Job,
+    job: SortJob,
     unused: Unused<1>,
 }
 
@@ -197,12 +197,12 @@ impl Short {
         let recipe = Recipe::without_tables("sort/short", form, SHORT_ITEMS);
         Ok(Self {
             kernel: recipe.build(gpu, shader!("short"))?,
-            job: Job::new(form.format),
+            job: SortJob::new(form.format),
             unused: Unused::new(gpu)?,
         })
     }
 
-    pub fn sort(&self, batch: Batch, data: &Arrays, length: Option<&Length>) -> Result<()> {
+    pub fn sort(&self, batch: SortBatch, data: &Arrays, length: Option<&Length>) -> Result<()> {
         let share = length.map(|length| length.share(Part::first(batch.row_len.into())));
         let call = self.kernel.call().uniform("job", self.job.of(batch));
         let call = self.unused.bind(0, call, ["keys", "values"], data);
@@ -216,7 +216,7 @@ pub(super) struct Radix {
     /// `None` with the look-back.
     offsets: Option<Kernel>,
     pass: Kernel,
-    job: Job,
+    job: SortJob,
     places: u32,
     tile_len: u32,
     unused: Unused<2>,
@@ -255,9 +255,9 @@ impl Radix {
             count: count.build(gpu, shader!("count"))?,
             offsets: offsets.transpose()?,
             pass: Recipe::new(name, form, tile).build(gpu, source)?,
-            job: Job {
+            job: SortJob {
                 lane_flip: super::lane_flip(gpu),
-                ..Job::new(format)
+                ..SortJob::new(format)
             },
             places: format.key_bytes,
             tile_len: tile.len,
@@ -267,7 +267,7 @@ impl Radix {
 
     pub fn sort(
         &self,
-        batch: Batch,
+        batch: SortBatch,
         data: &Arrays,
         spare: &Arrays,
         tables: &Tables,
@@ -282,7 +282,7 @@ impl Radix {
         let shares = length.map_or(Ok(Vec::new()), |length| length.shares(&parts))?;
         let [tiles, chunks, bins] = [0, 1, 2].map(|index| shares.get(index));
         let start = |kernel, place| {
-            let job = Job {
+            let job = SortJob {
                 place,
                 ..self.job.of(batch)
             };
@@ -317,7 +317,7 @@ impl Radix {
 
 pub(super) struct Merge {
     kernel: Kernel,
-    job: Job,
+    job: SortJob,
     key_bytes: u64,
     unused: Unused<3>,
 }
@@ -328,7 +328,7 @@ impl Merge {
         let format = form.format;
         Ok(Self {
             kernel: recipe.build(gpu, shader!("merge"))?,
-            job: Job::new(format),
+            job: SortJob::new(format),
             key_bytes: format.key_bytes.into(),
             unused: Unused::new(gpu)?,
         })

@@ -2,7 +2,7 @@
 //! failure of either leaves the input as it was.
 
 use super::key::Format;
-use super::plan::{Batch, Method, Plan, Step};
+use super::plan::{Method, Plan, SortBatch, SortStep};
 use super::portable::Form;
 use super::{cpu, cuda, portable};
 use crate::backend::BINDING_ALIGNMENT;
@@ -107,7 +107,7 @@ pub(super) fn sort(
         totals: gpu.scratch(plan.tables.totals)?,
     };
 
-    let sort_batch = |first, batch: Batch| {
+    let sort_batch = |first, batch: SortBatch| {
         let len = u64::from(batch.rows) * u64::from(batch.row_len);
         let data = data.part(format, first, len);
         let spare = || spares[0].part(format, 0, len);
@@ -140,8 +140,8 @@ pub(super) fn sort(
     };
     gpu.operation(|| {
         plan.steps.iter().try_for_each(|&step| match step {
-            Step::Sort { first, batch } => sort_batch(first, batch),
-            Step::Merge { first, lens } => {
+            SortStep::Sort { first, batch } => sort_batch(first, batch),
+            SortStep::Merge { first, lens } => {
                 (merge.iter()).try_for_each(|merge| merge_pair(merge, first, lens))
             }
         })

@@ -98,6 +98,18 @@ impl Case {
         })
     }
 
+    /// The same case with every kernel and transform in strict mode.
+    pub fn made_strict(&self) -> Self {
+        let mut strict = self.clone();
+        (strict.document.kernels.values_mut()).for_each(|kernel| kernel.strict_float = true);
+        strict.document.each_step(|action| {
+            if let Action::Fft(fft) = action {
+                fft.strict_float = true;
+            }
+        });
+        strict
+    }
+
     pub fn step_count(&self) -> usize {
         let mut count = 0;
         self.document.clone().each_step(|_| count += 1);

@@ -158,6 +158,7 @@ impl<'a> Executor<'a> {
     fn fft<T: Real>(&self, fft: &FftOp) -> Result<()> {
         let axes = Vec::from_iter(fft.axes.iter().map(|&axis| axis as isize));
         let builder = self.gpu.fft::<T>(&fft.shape).axes(&axes).norm(fft.norm);
+        let builder = builder.strict_float(fft.is_strict);
         let (from, into) = (fft.from, fft.into);
         if fft.is_real {
             let plan = builder.plan_real()?;

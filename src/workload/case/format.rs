@@ -281,6 +281,7 @@ table!(Fft {
     inverse: bool,
     axes: Option<Vec<isize>>,
     norm: Norm,
+    strict_float: bool,
 });
 
 table!(Propagate {

@@ -78,6 +78,7 @@ pub(super) struct FftOp {
     pub inverse: bool,
     pub is_real: bool,
     pub norm: Norm,
+    pub is_strict: bool,
 }
 
 #[derive(Debug)]

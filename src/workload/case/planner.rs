@@ -515,6 +515,7 @@ impl Planner<'_> {
             inverse: fft.inverse,
             is_real,
             norm: fft.norm,
+            is_strict: fft.strict_float,
         })
     }
 

@@ -223,7 +223,9 @@ impl Runner<'_> {
         }
         if matches!(&self.plan.nodes[moment.node].op, Op::Read(read) if read.expect.is_some()) {
             let place = self.plan.place(moment);
-            (self.outcome.unmet).push(format!("{place} gave no values, since a fault spoilt them"));
+            (self.outcome.unmet).push(format!(
+                "{place} gave no values, since a fault poisoned them"
+            ));
         }
         Ok(())
     }
@@ -240,7 +242,7 @@ impl Runner<'_> {
             (step_of(*it.start()), step_of(*it.end()))
         });
         if !self.blamed.insert((first, error.kind())) {
-            // A buffer that the same fault spoilt.
+            // A buffer that the same fault poisoned.
             return Ok(first);
         }
         // A loss leaves all of its launches in doubt. Out of bounds, the first and the last are certain.

@@ -326,6 +326,7 @@ fn the_cpu_stops_an_unchecked_kernel_that_goes_out_of_bounds() {
                 .bind_mut("data", &mut data)
                 .threads(32)
                 .launch()
+                .and_then(|()| cpu.sync())
                 .unwrap_err();
             assert_eq!(error.kind(), ErrorKind::OutOfBounds, "{error}");
             assert_eq!(error.text("variable"), Some(variable), "{error}");

@@ -292,6 +292,23 @@ fn each_line_of_a_transform_is_judged_on_its_own() {
 }
 
 #[test]
+fn a_strict_transform_in_a_case_has_the_same_bits_everywhere() {
+    let input =
+        Vec::from_iter((0..24).map(|at| isogpu::Complex::new((at * at % 17) as f32 / 7.0, 0.3)));
+    let cpu = isogpu::Device::open("cpu").unwrap();
+    let mut signal = cpu.upload(&input).unwrap();
+    let fft = cpu.fft::<f32>(&[24]).strict_float(true).plan().unwrap();
+    fft.forward(&mut signal).unwrap();
+    let [input, output] = [input, signal.download().unwrap()]
+        .map(|values| Vec::from_iter(values.iter().map(|z| [z.re, z.im].map(f64::from))));
+    let text = &format!(
+        "buffers.x = {{ type = 'c64', shape = 24, values = {input:?} }}
+         steps = [{{ fft = 'x', strict_float = true }}, {{ read = 'x', expect.values = {output:?}, tolerance = 'exact' }}]"
+    );
+    everywhere(text).succeeds();
+}
+
+#[test]
 fn a_long_prime_transform_of_a_signal_with_a_mean_keeps_its_accuracy() {
     for (dtype, len) in [
         ("c128", 65537),

@@ -3,9 +3,9 @@
 use std::hint::black_box;
 
 use super::isa::{self, Compiled, Routine};
-use super::machine::Batch;
+use super::machine::LaneBatch;
 use super::mask::{CHUNK, ChunkBits, MAX_LANES, pack};
-use super::registers::{Place, chunk_of};
+use super::registers::{RegisterPlace, chunk_of};
 
 /// A variable's memory, as one batch sees it.
 #[derive(Clone, Copy)]
@@ -54,8 +54,8 @@ impl Region {
 #[derive(Clone, Copy)]
 pub(super) struct Address {
     pub region: usize,
-    pub base: Place,
-    pub index: Place,
+    pub base: RegisterPlace,
+    pub index: RegisterPlace,
     /// Like `base`, a multiple of the scalar's size.
     pub stride: u32,
     pub bytes: u32,
@@ -73,7 +73,7 @@ pub(super) struct Stray {
 impl Address {
     /// The offset that all lanes share.
     #[inline(always)]
-    pub fn uniform_offset(&self, batch: &Batch) -> Result<u32, Stray> {
+    pub fn uniform_offset(&self, batch: &LaneBatch) -> Result<u32, Stray> {
         let word = |place| batch.registers.words::<u32>(place).lane(0);
         let offset = word(self.base).wrapping_add(word(self.index).wrapping_mul(self.stride));
         match offset < batch.regions[self.region].limit(self.bytes) {
@@ -124,15 +124,15 @@ impl Offsets {
 }
 
 /// Fills in the batch's [`Offsets`].
-pub(super) fn locator() -> Compiled<Batch, Address> {
+pub(super) fn locator() -> Compiled<LaneBatch, Address> {
     isa::select::<_, _, Locate>()
 }
 
 struct Locate;
 
-impl Routine<Batch, Address> for Locate {
+impl Routine<LaneBatch, Address> for Locate {
     #[inline(always)]
-    fn run(batch: &Batch, address: &Address) {
+    fn run(batch: &LaneBatch, address: &Address) {
         let found = &mut **batch.offsets.borrow_mut();
         let region = batch.regions[address.region];
         let (stride, bytes, limit) = (address.stride, address.bytes, region.limit(address.bytes));

@@ -9,26 +9,26 @@ use bytemuck::Pod;
 use half::f16;
 
 use super::isa::{self, Compiled, Routine};
-use super::machine::Batch;
+use super::machine::LaneBatch;
 use super::mask::CHUNK;
-use super::registers::{Place, chunk_of};
+use super::registers::{RegisterPlace, chunk_of};
 use crate::shader::ir::{Binary, Compare, Operand, Operation, Type, Unary};
 
 #[derive(Clone, Copy)]
 pub(super) struct Places {
-    pub result: Place,
-    pub operands: [Place; 3],
+    pub result: RegisterPlace,
+    pub operands: [RegisterPlace; 3],
 }
 
 impl Places {
-    pub fn new(result: Place, given: &[Place]) -> Self {
+    pub fn new(result: RegisterPlace, given: &[RegisterPlace]) -> Self {
         let mut operands = [result; 3];
         operands[..given.len()].copy_from_slice(given);
         Self { result, operands }
     }
 }
 
-pub(super) type Function = Compiled<Batch, Places>;
+pub(super) type Function = Compiled<LaneBatch, Places>;
 
 /// The [`Function`] that applies a closure to each lane.
 macro_rules! lanewise {
@@ -37,9 +37,9 @@ macro_rules! lanewise {
         fn one_lane($($name: $type),+) -> $result $body
 
         struct EachLane;
-        impl Routine<Batch, Places> for EachLane {
+        impl Routine<LaneBatch, Places> for EachLane {
             #[inline(always)]
-            fn run(batch: &Batch, places: &Places) {
+            fn run(batch: &LaneBatch, places: &Places) {
                 let [$($name),+, ..] = places.operands;
                 $(let $name = batch.registers.words::<$type>($name);)+
                 let result = batch.registers.words::<$result>(places.result);
@@ -291,11 +291,11 @@ pub(super) fn offset() -> Function {
 /// Copies the active lanes of the first operand, and leaves the result's other lanes as they are.
 pub(super) fn merge(wide: bool) -> Function {
     struct Merge<T>(T);
-    impl<T: Pod + From<i32> + BitAnd<Output = T> + BitXor<Output = T>> Routine<Batch, Places>
+    impl<T: Pod + From<i32> + BitAnd<Output = T> + BitXor<Output = T>> Routine<LaneBatch, Places>
         for Merge<T>
     {
         #[inline(always)]
-        fn run(batch: &Batch, places: &Places) {
+        fn run(batch: &LaneBatch, places: &Places) {
             let from = batch.registers.words::<T>(places.operands[0]);
             let to = batch.registers.words::<T>(places.result);
             for chunk in batch.chunks() {

@@ -9,9 +9,9 @@ use super::Settings;
 use super::address::Address;
 use super::analysis::{Analysis, Item, ScopeKind};
 use super::arithmetic::{self, Function, Places};
-use super::machine::{Masked, Step};
+use super::machine::{Instruction, Masked};
 use super::memory::{Action, Transfer};
-use super::registers::{Layout, Place, Shape};
+use super::registers::{Layout, RegisterPlace, Shape};
 use super::rounding;
 use super::subgroup::{self, Combination};
 use crate::error::{Error, Result};
@@ -27,11 +27,11 @@ const BEFORE_MERGE: usize = 4;
 
 /// A kernel's steps, and what has to be in place before the first.
 pub(super) struct Code {
-    pub steps: Vec<Step>,
+    pub steps: Vec<Instruction>,
     pub layout: Layout,
     /// Keyed by the bits, and whether there are 64 of them.
-    pub constants: FxHashMap<(u64, bool), Place>,
-    pub inputs: FxHashMap<Input, Place>,
+    pub constants: FxHashMap<(u64, bool), RegisterPlace>,
+    pub inputs: FxHashMap<Input, RegisterPlace>,
     /// The variables, numbered as regions, and the size of the smallest scalar in each.
     pub memories: Vec<(Memory, u32)>,
     /// How many masks of waiting lanes the steps use.
@@ -78,8 +78,8 @@ struct Assembler<'a> {
     compensates: bool,
     watched: &'a dyn Fn(Memory) -> bool,
     code: Code,
-    places: Vec<Option<Place>>,
-    spares: FxHashMap<(usize, Shape), Place>,
+    places: Vec<Option<RegisterPlace>>,
+    spares: FxHashMap<(usize, Shape), RegisterPlace>,
     regions: FxHashMap<Memory, usize>,
     /// Of the item in hand.
     position: usize,
@@ -120,7 +120,7 @@ impl Assembler<'_> {
             .collect();
         by_start.sort_by_key(|(life, _)| life.start);
         let mut alive = BinaryHeap::<Reverse<(usize, Register)>>::new();
-        let mut free = FxHashMap::<Shape, Vec<Place>>::default();
+        let mut free = FxHashMap::<Shape, Vec<RegisterPlace>>::default();
         for (life, register) in by_start {
             while let Some(&Reverse((end, dead))) = alive.peek()
                 && end < life.start
@@ -140,7 +140,7 @@ impl Assembler<'_> {
         Ok(())
     }
 
-    fn place(&mut self, operand: Operand, width: Width) -> Result<Place> {
+    fn place(&mut self, operand: Operand, width: Width) -> Result<RegisterPlace> {
         let bits = match operand {
             Operand::Register(register) => {
                 let place = self.places[register.index()].filter(|_| self.width(register) == width);
@@ -156,17 +156,17 @@ impl Assembler<'_> {
         layout.find_or_add(constants, (bits, wide), Shape { varying, wide })
     }
 
-    fn word(&mut self, word: u32) -> Result<Place> {
+    fn word(&mut self, word: u32) -> Result<RegisterPlace> {
         self.place(Operand::Constant(word.into()), Width::Bits32)
     }
 
-    fn input(&mut self, input: Input) -> Result<Place> {
+    fn input(&mut self, input: Input) -> Result<RegisterPlace> {
         let (varying, wide) = (self.analysis.input_varies(input), false);
         let Code { layout, inputs, .. } = &mut self.code;
         layout.find_or_add(inputs, input, Shape { varying, wide })
     }
 
-    fn spare(&mut self, purpose: usize, shape: Shape) -> Result<Place> {
+    fn spare(&mut self, purpose: usize, shape: Shape) -> Result<RegisterPlace> {
         let layout = &mut self.code.layout;
         layout.find_or_add(&mut self.spares, (purpose, shape), shape)
     }
@@ -186,11 +186,11 @@ impl Assembler<'_> {
             match item {
                 Item::Plain(statement) => self.statement(statement)?,
                 Item::Break(to) => steps.push(match scopes[to].divergent {
-                    true => Step::Leave {
+                    true => Instruction::Leave {
                         waiting: masks[to],
                         if_none: divergent.last().copied().unwrap_or(0),
                     },
-                    false => Step::Jump { to },
+                    false => Instruction::Jump { to },
                 }),
                 Item::Open(scope) => {
                     (landings[scope], masks[scope]) = (steps.len(), divergent.len());
@@ -207,7 +207,7 @@ impl Assembler<'_> {
                     };
                     let condition = self.place(condition, Width::Bool)?;
                     self.code.steps.push(match items[position..] {
-                        _ if scopes[scope].divergent => Step::Split {
+                        _ if scopes[scope].divergent => Instruction::Split {
                             condition,
                             waiting: masks[scope],
                             if_none: scope,
@@ -215,13 +215,13 @@ impl Assembler<'_> {
                         [(Item::Break(to), _), ..] if !has_reject && !scopes[to].divergent => {
                             position += 1;
                             let when = true;
-                            Step::JumpIf {
+                            Instruction::JumpIf {
                                 condition,
                                 when,
                                 to,
                             }
                         }
-                        _ => Step::JumpIf {
+                        _ => Instruction::JumpIf {
                             condition,
                             when: false,
                             to: scope,
@@ -231,9 +231,13 @@ impl Assembler<'_> {
                 Item::Close(scope) => {
                     let (kind, waiting) = (scopes[scope].kind, masks[scope]);
                     if let ScopeKind::Loop = kind {
-                        steps.extend(self.analysis.waits.then_some(Step::Pause));
-                        steps.extend(self.settings.most_rounds.map(|most| Step::Round { most }));
-                        steps.push(Step::Jump { to: scope });
+                        steps.extend(self.analysis.waits.then_some(Instruction::Pause));
+                        steps.extend(
+                            self.settings
+                                .most_rounds
+                                .map(|most| Instruction::Round { most }),
+                        );
+                        steps.push(Instruction::Jump { to: scope });
                         continue;
                     }
                     let reject = match (kind, items.get(position)) {
@@ -246,14 +250,14 @@ impl Assembler<'_> {
                         landings[scope] = steps.len();
                         divergent.pop();
                         steps.push(match reject {
-                            Some(if_none) => Step::Swap { waiting, if_none },
-                            None => Step::Join {
+                            Some(if_none) => Instruction::Swap { waiting, if_none },
+                            None => Instruction::Join {
                                 waiting,
                                 if_none: divergent.last().copied().unwrap_or(0),
                             },
                         });
                     } else {
-                        steps.extend(reject.map(|to| Step::Jump { to }));
+                        steps.extend(reject.map(|to| Instruction::Jump { to }));
                         landings[scope] = steps.len();
                     }
                 }
@@ -261,12 +265,12 @@ impl Assembler<'_> {
         }
 
         for step in &mut self.code.steps {
-            if let Step::Jump { to }
-            | Step::JumpIf { to, .. }
-            | Step::Split { if_none: to, .. }
-            | Step::Swap { if_none: to, .. }
-            | Step::Leave { if_none: to, .. }
-            | Step::Join { if_none: to, .. } = step
+            if let Instruction::Jump { to }
+            | Instruction::JumpIf { to, .. }
+            | Instruction::Split { if_none: to, .. }
+            | Instruction::Swap { if_none: to, .. }
+            | Instruction::Leave { if_none: to, .. }
+            | Instruction::Join { if_none: to, .. } = step
             {
                 *to = landings[*to];
             }
@@ -279,7 +283,7 @@ impl Assembler<'_> {
             &Statement::Assign { result, operation } => return self.assign(result, operation),
             &Statement::Subgroup { result, op } => return self.subgroup(result, op),
             &Statement::Barrier { scope, line } => {
-                let barrier = Step::Barrier { scope, line };
+                let barrier = Instruction::Barrier { scope, line };
                 self.code
                     .steps
                     .extend(self.settings.sanitize.then_some(barrier));
@@ -325,11 +329,13 @@ impl Assembler<'_> {
         // WGSL never lets an atomic and a plain access meet, so atomics cannot race.
         if !is_atomic && (self.watched)(access.memory) {
             let (address, writes) = (Box::new(address), matches!(action, Action::Store));
-            self.code.steps.push(Step::Watch { address, writes });
+            self.code.steps.push(Instruction::Watch { address, writes });
         }
         let transfer = Transfer::new(action, address, access.scalar_bytes.into(), places);
         let transfer = transfer.ok_or_else(|| malformed(statement))?;
-        self.code.steps.push(Step::Transfer(Box::new(transfer)));
+        self.code
+            .steps
+            .push(Instruction::Transfer(Box::new(transfer)));
         Ok(())
     }
 
@@ -520,7 +526,9 @@ impl Assembler<'_> {
                 let combined = self.spare(0, self.shape(result))?;
                 let places = Places::new(combined, &[self.place(value, ty.width())?]);
                 let combination = Combination { op, ty, span };
-                self.code.steps.push(Step::Combine(combination, places));
+                self.code
+                    .steps
+                    .push(Instruction::Combine(combination, places));
                 let last = match self.settings.flush_subnormals && ty == Type::F32 {
                     true => arithmetic::flush(),
                     false => arithmetic::copy(width == Width::Bits64),
@@ -536,7 +544,7 @@ impl Assembler<'_> {
         result: Register,
         ty: Type,
         mut function: Function,
-        operands: &[Place],
+        operands: &[RegisterPlace],
     ) -> Result<()> {
         let flushes = self.settings.flush_subnormals && ty == Type::F32;
         let settle = arithmetic::settle_nan(ty).filter(|_| self.kernel.strict_float);
@@ -549,7 +557,12 @@ impl Assembler<'_> {
         self.write(result, function, operands)
     }
 
-    fn write(&mut self, result: Register, function: Function, operands: &[Place]) -> Result<()> {
+    fn write(
+        &mut self,
+        result: Register,
+        function: Function,
+        operands: &[RegisterPlace],
+    ) -> Result<()> {
         let place = self.place(Operand::Register(result), self.width(result))?;
         if !self.analysis.needs_mask(result, self.position) {
             self.compute(function, place, operands);
@@ -562,12 +575,14 @@ impl Assembler<'_> {
             spare: self.spare(BEFORE_MERGE, shape)?,
             merge: arithmetic::merge(shape.wide),
         };
-        self.code.steps.push(Step::ComputeActive(Box::new(masked)));
+        self.code
+            .steps
+            .push(Instruction::ComputeActive(Box::new(masked)));
         Ok(())
     }
 
-    fn compute(&mut self, function: Function, result: Place, operands: &[Place]) {
+    fn compute(&mut self, function: Function, result: RegisterPlace, operands: &[RegisterPlace]) {
         let places = Places::new(result, operands);
-        self.code.steps.push(Step::Compute(function, places));
+        self.code.steps.push(Instruction::Compute(function, places));
     }
 }

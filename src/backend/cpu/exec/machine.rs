@@ -7,7 +7,7 @@ use super::address::{Address, Offsets, Region, Stray};
 use super::arithmetic::{self, Places};
 use super::mask::{CHUNK, Mask};
 use super::memory::Transfer;
-use super::registers::{Place, Registers};
+use super::registers::{RegisterPlace, Registers};
 use super::sanitizer::{Finding, Sanitizer};
 use super::subgroup::Combination;
 use crate::shader::ir::Scope;
@@ -16,7 +16,7 @@ use crate::shader::ir::Scope;
 ///
 /// `to` and `if_none` are the numbers of steps. `waiting` is that of a mask of lanes that have been set
 /// aside, which is empty outside its construct.
-pub(super) enum Step {
+pub(super) enum Instruction {
     /// May overwrite the result's inactive lanes.
     Compute(arithmetic::Function, Places),
     /// Keeps the result's inactive lanes, by way of a spare register if there are any.
@@ -28,13 +28,13 @@ pub(super) enum Step {
     },
     /// Jumps if a uniform condition is as `when`.
     JumpIf {
-        condition: Place,
+        condition: RegisterPlace,
         when: bool,
         to: usize,
     },
     /// Sets aside the lanes where a varying condition fails.
     Split {
-        condition: Place,
+        condition: RegisterPlace,
         waiting: usize,
         if_none: usize,
     },
@@ -74,12 +74,12 @@ pub(super) enum Step {
 pub(super) struct Masked {
     pub function: arithmetic::Function,
     pub places: Places,
-    pub spare: Place,
+    pub spare: RegisterPlace,
     pub merge: arithmetic::Function,
 }
 
 /// What an instruction sees.
-pub(super) struct Batch {
+pub(super) struct LaneBatch {
     pub registers: Registers,
     pub regions: Vec<Region>,
     pub active: Mask,
@@ -93,7 +93,7 @@ pub(super) struct Batch {
     chunks: Range<usize>,
 }
 
-impl Batch {
+impl LaneBatch {
     /// From the first chunk with an active lane to the last.
     #[inline(always)]
     pub fn chunks(&self) -> Range<usize> {
@@ -111,7 +111,7 @@ pub(super) enum Stop {
 }
 
 pub(super) struct Machine {
-    pub batch: Batch,
+    pub batch: LaneBatch,
     pub sanitizer: Option<Sanitizer>,
     waiting: Vec<Mask>,
 }
@@ -124,7 +124,7 @@ impl Machine {
         subgroup_size: usize,
         masks: usize,
     ) -> Self {
-        let batch = Batch {
+        let batch = LaneBatch {
             registers,
             regions,
             active: Mask::none(lanes),
@@ -144,7 +144,7 @@ impl Machine {
     /// Runs the first `lanes` lanes through `steps`.
     pub fn run(
         &mut self,
-        steps: &[Step],
+        steps: &[Instruction],
         lanes: usize,
         is_abandoned: &dyn Fn() -> bool,
     ) -> Result<(), Stop> {
@@ -164,30 +164,30 @@ impl Machine {
         while let Some(step) = steps.get(next) {
             next += 1;
             let if_none = match *step {
-                Step::Compute(ref function, ref places) => {
+                Instruction::Compute(ref function, ref places) => {
                     function.run(batch, places);
                     continue;
                 }
-                Step::ComputeActive(ref masked) => {
+                Instruction::ComputeActive(ref masked) => {
                     match all_active {
                         true => masked.function.run(batch, &masked.places),
                         false => masked.run(batch),
                     }
                     continue;
                 }
-                Step::Combine(combination, ref places) => {
+                Instruction::Combine(combination, ref places) => {
                     combination.run(batch, places);
                     continue;
                 }
-                Step::Transfer(ref transfer) => {
+                Instruction::Transfer(ref transfer) => {
                     transfer.run(batch).map_err(Stop::Stray)?;
                     continue;
                 }
-                Step::Jump { to } => {
+                Instruction::Jump { to } => {
                     next = to;
                     continue;
                 }
-                Step::JumpIf {
+                Instruction::JumpIf {
                     condition,
                     when,
                     to,
@@ -197,7 +197,7 @@ impl Machine {
                     }
                     continue;
                 }
-                Step::Pause => {
+                Instruction::Pause => {
                     pauses = pauses.wrapping_add(1);
                     if pauses % PATIENCE == 0 {
                         std::thread::yield_now();
@@ -207,14 +207,14 @@ impl Machine {
                     }
                     continue;
                 }
-                Step::Round { most } => {
+                Instruction::Round { most } => {
                     rounds += 1;
                     if rounds > most {
                         return Err(Stop::TooManyRounds(most));
                     }
                     continue;
                 }
-                Step::Watch {
+                Instruction::Watch {
                     ref address,
                     writes,
                 } => {
@@ -225,7 +225,7 @@ impl Machine {
                     }
                     continue;
                 }
-                Step::Barrier { scope, line } => {
+                Instruction::Barrier { scope, line } => {
                     if let Some(sanitizer) = sanitizer {
                         sanitizer
                             .barrier(&batch.active, scope, line)
@@ -233,7 +233,7 @@ impl Machine {
                     }
                     continue;
                 }
-                Step::Split {
+                Instruction::Split {
                     condition,
                     waiting,
                     if_none,
@@ -244,7 +244,7 @@ impl Machine {
                     }
                     if_none
                 }
-                Step::Swap { waiting, if_none } => {
+                Instruction::Swap { waiting, if_none } => {
                     if masks[waiting].is_empty() && !batch.chunks.is_empty() {
                         next = if_none + 1;
                         continue;
@@ -252,11 +252,11 @@ impl Machine {
                     batch.active.swap(&mut masks[waiting]);
                     if_none
                 }
-                Step::Leave { waiting, if_none } => {
+                Instruction::Leave { waiting, if_none } => {
                     masks[waiting].take(&mut batch.active);
                     if_none
                 }
-                Step::Join { waiting, if_none } => {
+                Instruction::Join { waiting, if_none } => {
                     if masks[waiting].is_empty() && !batch.chunks.is_empty() {
                         continue;
                     }
@@ -278,7 +278,7 @@ impl Machine {
 }
 
 impl Masked {
-    fn run(&self, batch: &Batch) {
+    fn run(&self, batch: &LaneBatch) {
         let to_spare = Places {
             result: self.spare,
             ..self.places

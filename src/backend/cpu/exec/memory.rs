@@ -10,9 +10,9 @@ use bytemuck::Pod;
 
 use super::address::{self, Address, Offsets, Pattern, Region, Stray};
 use super::isa::Compiled;
-use super::machine::Batch;
+use super::machine::LaneBatch;
 use super::mask::{CHUNK, ones};
-use super::registers::{Place, chunk_of};
+use super::registers::{RegisterPlace, chunk_of};
 use super::{permute, rounding};
 use crate::shader::ir::{Atomic, Binary, Type};
 
@@ -97,24 +97,24 @@ pub(super) struct Transfer {
     address: Address,
     action: Action,
     /// A load's results, a store's values, or an atomic's result, value and expected value.
-    places: [Place; 4],
+    places: [RegisterPlace; 4],
     mover: Mover,
 }
 
 /// Each moves as many bytes as the address has, and needs its offsets to be in bounds.
 enum Mover {
-    Once(unsafe fn(&Batch, &Transfer, *mut u8)),
-    EachLane(Compiled<Batch, Address>, MoveEachLane),
+    Once(unsafe fn(&LaneBatch, &Transfer, *mut u8)),
+    EachLane(Compiled<LaneBatch, Address>, MoveEachLane),
 }
 
-type MoveEachLane = unsafe fn(&Batch, &Transfer, Region, &Offsets);
+type MoveEachLane = unsafe fn(&LaneBatch, &Transfer, Region, &Offsets);
 
 impl Transfer {
     pub fn new(
         action: Action,
         address: Address,
         scalar_bytes: u32,
-        places: [Place; 4],
+        places: [RegisterPlace; 4],
     ) -> Option<Self> {
         macro_rules! by_size {
             ($function:ident) => {
@@ -152,7 +152,7 @@ impl Transfer {
     }
 
     #[inline(always)]
-    pub fn run(&self, batch: &Batch) -> Result<(), Stray> {
+    pub fn run(&self, batch: &LaneBatch) -> Result<(), Stray> {
         let region = batch.regions[self.address.region];
         match &self.mover {
             Mover::Once(function) => {
@@ -177,7 +177,7 @@ impl Transfer {
 /// Calls `visit` with each active lane of `chunk`, and its address.
 #[inline(always)]
 fn each_active<S>(
-    batch: &Batch,
+    batch: &LaneBatch,
     region: Region,
     offsets: &Offsets,
     chunk: usize,
@@ -192,7 +192,11 @@ fn each_active<S>(
 
 /// # Safety
 /// `N` scalars at `at` must lie in a region.
-unsafe fn load_once<S: Scalar, const N: usize>(batch: &Batch, transfer: &Transfer, at: *mut u8) {
+unsafe fn load_once<S: Scalar, const N: usize>(
+    batch: &LaneBatch,
+    transfer: &Transfer,
+    at: *mut u8,
+) {
     for (part, &place) in transfer.places[..N].iter().enumerate() {
         // SAFETY: the caller's promise.
         let word = unsafe { S::load(at.cast::<S>().add(part)) };
@@ -203,7 +207,7 @@ unsafe fn load_once<S: Scalar, const N: usize>(batch: &Batch, transfer: &Transfe
 /// # Safety
 /// Here and below, `N` scalars at each active lane's offset must lie in `region`.
 unsafe fn load<S: Scalar, const N: usize>(
-    batch: &Batch,
+    batch: &LaneBatch,
     transfer: &Transfer,
     region: Region,
     offsets: &Offsets,
@@ -240,7 +244,7 @@ unsafe fn load<S: Scalar, const N: usize>(
 /// # Safety
 /// See [`load`].
 unsafe fn store<S: Scalar, const N: usize>(
-    batch: &Batch,
+    batch: &LaneBatch,
     transfer: &Transfer,
     region: Region,
     offsets: &Offsets,
@@ -277,7 +281,7 @@ unsafe fn store<S: Scalar, const N: usize>(
 /// # Safety
 /// See [`load`].
 unsafe fn atomic<S: Scalar<Word = S> + Into<u64>>(
-    batch: &Batch,
+    batch: &LaneBatch,
     transfer: &Transfer,
     region: Region,
     offsets: &Offsets,

@@ -281,7 +281,7 @@ impl Executable {
             // Taking several batches at once keeps the cores off each other's cache lines.
             let most_batches = if self.waits { 1 } else { 64 };
             let batches_taken = (each / batch_workgroups / 16).clamp(1, most_batches);
-            let launch = Launch {
+            let launch = GridLaunch {
                 workgroups,
                 slots,
                 count,
@@ -316,7 +316,7 @@ fn permute(index: u64, count: u64, seed: u32) -> u64 {
 }
 
 /// What the cores share while they run one grid.
-struct Launch<'a> {
+struct GridLaunch<'a> {
     workgroups: [u32; 3],
     slots: &'a [Memory],
     count: u64,
@@ -329,7 +329,7 @@ struct Launch<'a> {
     failure: OnceLock<Error>,
 }
 
-impl Launch<'_> {
+impl GridLaunch<'_> {
     fn has_failed(&self) -> bool {
         self.failure.get().is_some()
     }

@@ -26,13 +26,13 @@ pub(super) struct Shape {
 
 /// A value's home in the [`Registers`] of the [`Layout`] that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct RegisterPlace {
     offset: u32,
     /// The bytes from one chunk to the next.
     step: u32,
 }
 
-impl Place {
+impl RegisterPlace {
     pub fn is_uniform(self) -> bool {
         self.step == 0
     }
@@ -55,7 +55,7 @@ impl Layout {
         self.bytes + LINE_BYTES
     }
 
-    pub fn add(&mut self, shape: Shape) -> Result<Place> {
+    pub fn add(&mut self, shape: Shape) -> Result<RegisterPlace> {
         let too_many = |_| Error::out_of_memory(self.bytes as u64);
         let offset = u32::try_from(self.bytes).map_err(too_many)?;
         let chunk_bytes = LINE_BYTES << u8::from(shape.wide);
@@ -65,16 +65,16 @@ impl Layout {
             false => chunk_bytes,
         };
         let step = if shape.varying { chunk_bytes as u32 } else { 0 };
-        Ok(Place { offset, step })
+        Ok(RegisterPlace { offset, step })
     }
 
     /// The place that `known` has for `key`, which is added if there is none.
     pub fn find_or_add<K: Eq + Hash>(
         &mut self,
-        known: &mut FxHashMap<K, Place>,
+        known: &mut FxHashMap<K, RegisterPlace>,
         key: K,
         shape: Shape,
-    ) -> Result<Place> {
+    ) -> Result<RegisterPlace> {
         Ok(match known.entry(key) {
             Entry::Occupied(entry) => *entry.get(),
             Entry::Vacant(entry) => *entry.insert(self.add(shape)?),
@@ -124,7 +124,7 @@ impl Registers {
 
     /// `place` comes from this layout: an executable has only one.
     #[inline(always)]
-    pub fn words<T: Pod>(&self, place: Place) -> Words<'_, T> {
+    pub fn words<T: Pod>(&self, place: RegisterPlace) -> Words<'_, T> {
         const { assert!(size_of::<T>() <= 8) };
         debug_assert!((place.offset as usize) < self.arena.bytes.len());
         let start = self.arena.start().wrapping_add(place.offset as usize);

@@ -9,7 +9,7 @@ use half::f16;
 
 use super::arithmetic::{Function, Places};
 use super::isa::{self, Routine};
-use super::machine::Batch;
+use super::machine::LaneBatch;
 use super::mask::CHUNK;
 use super::registers::chunk_of;
 use crate::shader::ir::{Binary, Type};
@@ -76,9 +76,9 @@ impl<T: Float, const OP: u8> EachLane<T, OP> {
     }
 }
 
-impl<T: Float, const OP: u8> Routine<Batch, Places> for EachLane<T, OP> {
+impl<T: Float, const OP: u8> Routine<LaneBatch, Places> for EachLane<T, OP> {
     #[inline(always)]
-    fn run(batch: &Batch, places: &Places) {
+    fn run(batch: &LaneBatch, places: &Places) {
         let [a, b, c] = places.operands.map(|it| batch.registers.words::<T>(it));
         let result = batch.registers.words::<T>(places.result);
         let seed = batch.rounding_seed.unwrap_or(0);

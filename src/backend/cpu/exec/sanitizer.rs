@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 
 use super::address::{self, Address};
-use super::machine::Batch;
+use super::machine::LaneBatch;
 use super::mask::Mask;
 use crate::backend::cpu::physical_memory;
 use crate::shader::ir::Scope;
@@ -160,7 +160,7 @@ impl Sanitizer {
 
     pub fn access(
         &mut self,
-        batch: &Batch,
+        batch: &LaneBatch,
         address: &Address,
         writes: bool,
     ) -> Result<(), Finding> {

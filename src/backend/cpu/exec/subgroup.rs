@@ -5,7 +5,7 @@
 use bytemuck::Pod;
 
 use super::arithmetic::{Function, Places};
-use super::machine::Batch;
+use super::machine::LaneBatch;
 use super::mask::{CHUNK, ones};
 use super::rounding;
 use crate::shader::ir::{Binary, Lane, Span, Type, Width};
@@ -13,7 +13,7 @@ use crate::shader::ir::{Binary, Lane, Span, Type, Width};
 pub(super) const MAX_SIZE: usize = 128;
 
 /// The first lane and the active lanes of each subgroup that has any.
-fn subgroups(batch: &Batch) -> impl Iterator<Item = (usize, u128)> {
+fn subgroups(batch: &LaneBatch) -> impl Iterator<Item = (usize, u128)> {
     let (size, chunks) = (batch.subgroup_size, batch.chunks());
     let firsts = (chunks.start * CHUNK / size * size..chunks.end * CHUNK).step_by(size);
     let all = firsts.map(move |first| (first, batch.active.subgroup(first, size)));
@@ -21,7 +21,7 @@ fn subgroups(batch: &Batch) -> impl Iterator<Item = (usize, u128)> {
 }
 
 /// Gives `word` to the subgroup that starts at `first`.
-fn broadcast<T: Pod>(batch: &Batch, places: &Places, first: usize, word: T) {
+fn broadcast<T: Pod>(batch: &LaneBatch, places: &Places, first: usize, word: T) {
     let end = (first + batch.subgroup_size).min(batch.chunks().end * CHUNK);
     batch.registers.words(places.result).fill(first..end, word);
 }
@@ -75,7 +75,7 @@ pub(super) fn shuffle(lane: Lane, wide: bool) -> Function {
 }
 
 /// `source` takes a lane's number, its second operand modulo the subgroup's size, and that size.
-fn gather<T: Pod>(batch: &Batch, places: &Places, source: fn(usize, usize, usize) -> usize) {
+fn gather<T: Pod>(batch: &LaneBatch, places: &Places, source: fn(usize, usize, usize) -> usize) {
     let value = batch.registers.words::<T>(places.operands[0]);
     let operand = batch.registers.words::<u32>(places.operands[1]);
     let result = batch.registers.words(places.result);
@@ -102,14 +102,19 @@ pub(super) struct Combination {
 }
 
 impl Combination {
-    pub fn run(self, batch: &Batch, places: &Places) {
+    pub fn run(self, batch: &LaneBatch, places: &Places) {
         match self.ty.width() {
             Width::Bits64 => self.run_as::<u64>(batch, places, |bits| bits),
             _ => self.run_as::<u32>(batch, places, |bits| bits as u32),
         }
     }
 
-    fn run_as<T: Pod + Into<u64>>(self, batch: &Batch, places: &Places, narrow: impl Fn(u64) -> T) {
+    fn run_as<T: Pod + Into<u64>>(
+        self,
+        batch: &LaneBatch,
+        places: &Places,
+        narrow: impl Fn(u64) -> T,
+    ) {
         let Self { op, ty, span } = self;
         let value = batch.registers.words::<T>(places.operands[0]);
         let result = batch.registers.words(places.result);

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::address::Region;
 use super::machine::{Machine, Stop};
 use super::mask::CHUNK;
-use super::registers::{Arena, Place, Registers};
+use super::registers::{Arena, RegisterPlace, Registers};
 use super::sanitizer::{Finding, Sanitizer, Shadow};
-use super::{Executable, Home, Launch};
+use super::{Executable, GridLaunch, Home};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::ir::Input;
 
@@ -22,15 +22,15 @@ fn coordinates(number: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
 
 pub(super) struct Worker<'a> {
     kernel: &'a Executable,
-    launch: &'a Launch<'a>,
+    launch: &'a GridLaunch<'a>,
     machine: Machine,
     /// Workgroup memory, and then the tables and private variables.
     memory: Arena,
-    workgroup_ids: [Option<Place>; 3],
+    workgroup_ids: [Option<RegisterPlace>; 3],
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(kernel: &'a Executable, launch: &'a Launch<'a>) -> Result<Self> {
+    pub fn new(kernel: &'a Executable, launch: &'a GridLaunch<'a>) -> Result<Self> {
         let memory = Arena::new(kernel.own_bytes)?;
         let regions = kernel.variables.iter().map(|variable| match variable.home {
             Home::Slot { index, writable } => {

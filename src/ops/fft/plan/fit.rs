@@ -2,20 +2,20 @@
 
 use super::machine::Machine;
 use super::method::Method;
-use super::pass::{Action, Form, Pass, Place, Port, Scratch, Step, pieces};
+use super::pass::{Action, FftPlace, FftStep, Form, Pass, Port, Scratch, pieces};
 use super::tile::Tile;
 
-pub(super) fn fit(machine: &Machine, pass: Pass, method: &Method, steps: &mut Vec<Step>) {
+pub(super) fn fit(machine: &Machine, pass: Pass, method: &Method, steps: &mut Vec<FftStep>) {
     let pass = pass.simplified();
     let limit = machine.binding_points;
     if widest(&pass).is_none_or(|(points, _)| points <= limit) {
         let tile = Tile::new(machine, &pass, method.clone());
-        return steps.push(Step { pass, tile });
+        return steps.push(FftStep { pass, tile });
     }
     let one_line = (0..pass.counts.len()).fold(pass.clone(), |line, dim| line.part(dim, 0..1));
     let is_spread = |port: &Port| one_line.span(&port.operand).len() > limit / 2;
     let spectrum = (pass.spectrum()).map(|spectrum| one_line.span(spectrum).len());
-    let is_packed = pass.source.operand.place == Place::Scratch(Scratch::PackedLines);
+    let is_packed = pass.source.operand.place == FftPlace::Scratch(Scratch::PackedLines);
     if pass.len > 1
         && !is_packed
         && (is_spread(&pass.source) || is_spread(&pass.target) || spectrum > Some(limit / 2))
@@ -41,7 +41,7 @@ fn widest(pass: &Pass) -> Option<(usize, &Form)> {
 }
 
 /// Cuts along the dimension that spreads the pass most.
-fn cut(machine: &Machine, pass: &Pass, method: &Method, steps: &mut Vec<Step>) {
+fn cut(machine: &Machine, pass: &Pass, method: &Method, steps: &mut Vec<FftStep>) {
     let Some((_, form)) = widest(pass) else {
         return;
     };
@@ -61,7 +61,7 @@ fn cut(machine: &Machine, pass: &Pass, method: &Method, steps: &mut Vec<Step>) {
 }
 
 /// Copies the lines side by side into scratch, transforms them there, and copies them to their target.
-fn pack(machine: &Machine, pass: Pass, method: &Method, steps: &mut Vec<Step>) {
+fn pack(machine: &Machine, pass: Pass, method: &Method, steps: &mut Vec<FftStep>) {
     let mut dims = vec![1];
     for count in &pass.counts {
         dims.push(dims[dims.len() - 1] * count);
@@ -70,7 +70,7 @@ fn pack(machine: &Machine, pass: Pass, method: &Method, steps: &mut Vec<Step>) {
     let packed = |scratch| {
         let (offset, dims) = (0, dims.clone());
         Port::plain(
-            Place::Scratch(scratch),
+            FftPlace::Scratch(scratch),
             Form {
                 offset,
                 point,
@@ -78,7 +78,7 @@ fn pack(machine: &Machine, pass: Pass, method: &Method, steps: &mut Vec<Step>) {
             },
         )
     };
-    let copy = |source: &Port, target: &Port, steps: &mut Vec<Step>| {
+    let copy = |source: &Port, target: &Port, steps: &mut Vec<FftStep>| {
         let mut copy = Pass {
             len: 1,
             counts: [&pass.counts[..], &[pass.len]].concat(),

@@ -9,7 +9,7 @@ const KIB: usize = 1 << 10;
 const MIB: u64 = 1 << 20;
 
 /// A smaller cache cannot hold the tiles that a GPU has in flight, let alone what they hand on.
-const LEAST_RELAY_CACHE_BYTES: u64 = 32 * MIB;
+const LEAST_PIPELINE_CACHE_BYTES: u64 = 32 * MIB;
 /// A binding may have to start this much early on wgpu.
 const BINDING_SLACK: u64 = 256;
 
@@ -25,8 +25,8 @@ pub(in crate::ops::fft) struct Machine {
     /// The scratch that a batch is split to stay within.
     pub scratch_points: usize,
     pub compute_units: usize,
-    /// The size of the cache, where passes can run in relay.
-    pub relay_points: Option<usize>,
+    /// The size of the cache, where passes can be pipelined.
+    pub pipeline_points: Option<usize>,
     /// Whether `storageBarrier` costs no more than `workgroupBarrier`. On wgpu it waits for device memory.
     pub has_cheap_storage_barrier: bool,
     /// The largest butterfly that a thread keeps in its registers.
@@ -57,7 +57,7 @@ impl Machine {
             binding_points: self.points((128 * MIB - BINDING_SLACK) as usize),
             scratch_points: self.points(64 * MIB as usize),
             compute_units: 32,
-            relay_points: None,
+            pipeline_points: None,
             largest_radix: 16,
             easy_radix: 16,
             largest_prime: 17,
@@ -84,7 +84,7 @@ impl Machine {
             Precision::Double => 12,
         };
         // Three steps can have a dozen bindings.
-        let can_relay = driver.ordered_atomics
+        let can_pipeline = driver.ordered_atomics
             && info.has(Feature::ForwardProgress)
             && limits.storage_buffers >= 16;
         let scratch_bytes =
@@ -99,9 +99,9 @@ impl Machine {
             workgroup_registers: limits.workgroup_registers.unwrap_or(1 << 16) as usize,
             binding_points: points(binding_bytes),
             scratch_points: points(scratch_bytes.min(binding_bytes)),
-            relay_points: limits
+            pipeline_points: limits
                 .cache_bytes
-                .filter(|&bytes| can_relay && bytes >= LEAST_RELAY_CACHE_BYTES)
+                .filter(|&bytes| can_pipeline && bytes >= LEAST_PIPELINE_CACHE_BYTES)
                 .map(points),
             has_cheap_storage_barrier: driver.cheap_storage_barrier,
             compute_units: limits.compute_units.unwrap_or(32).max(1) as usize,

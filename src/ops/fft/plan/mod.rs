@@ -7,7 +7,7 @@ mod fit;
 mod machine;
 mod method;
 mod pass;
-mod relay;
+mod pipeline;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -17,8 +17,10 @@ use std::collections::BTreeMap;
 
 pub(super) use self::machine::Machine;
 pub(super) use self::method::{Algorithm, Method};
-pub(super) use self::pass::{Action, Edge, Form, Operand, Pass, Place, Port, Scratch, Step, Twist};
-pub(super) use self::relay::{Job, Relay};
+pub(super) use self::pass::{
+    Action, Edge, FftPlace, FftStep, Form, Operand, Pass, Port, Scratch, Twist,
+};
+pub(super) use self::pipeline::{FftJob, PassPipeline};
 use self::split::{Demand, Factors, Split};
 pub(super) use self::tile::Tile;
 use super::problem::{Problem, Task};
@@ -32,12 +34,12 @@ const LEAST_ROOM: usize = 64;
 /// The launches of one transform, in order.
 #[derive(Debug, Default)]
 pub(super) struct Schedule {
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<FftJob>,
 }
 
 struct Planner<'a> {
     machine: &'a Machine,
-    steps: Vec<Step>,
+    steps: Vec<FftStep>,
 }
 
 /// An inverse has the schedule of the forward transform: each call says whether to conjugate at both ends.
@@ -91,7 +93,7 @@ pub(super) fn plan(
     }
     axes.into_iter().try_for_each(|axis| planner.axis(axis))?;
     Ok(Schedule {
-        jobs: relay::join(machine, &planner.steps),
+        jobs: pipeline::join(machine, &planner.steps),
     })
 }
 
@@ -132,21 +134,21 @@ fn axis_passes(problem: &Problem, task: Task, is_in_place: bool) -> Vec<Pass> {
     };
 
     let input = if is_in_place {
-        Place::Output
+        FftPlace::Output
     } else {
-        Place::Input
+        FftPlace::Input
     };
     let (halved, real_axis) = (problem.halved(), problem.axes.last().copied());
     match task {
         Task::Forward | Task::Inverse | Task::Convolve => {
-            let mut passes = complex(problem, input, Place::Output);
+            let mut passes = complex(problem, input, FftPlace::Output);
             let mut last =
-                (passes.pop()).unwrap_or_else(|| along(problem, None, input, Place::Output));
+                (passes.pop()).unwrap_or_else(|| along(problem, None, input, FftPlace::Output));
             let mut back = Vec::new();
             if task == Task::Convolve {
                 let mut address = last.source.operand.address.clone();
                 address.dims[2] = 0;
-                let place = Place::Spectrum;
+                let place = FftPlace::Spectrum;
                 last.action = Action::Convolve(Operand { place, address });
                 back.extend(passes.iter().rev().map(|pass| Pass {
                     source: pass.target.clone(),
@@ -157,19 +159,23 @@ fn axis_passes(problem: &Problem, task: Task, is_in_place: bool) -> Vec<Pass> {
             [passes, vec![last], back].concat()
         }
         Task::RealForward => {
-            let mut real = along(problem, real_axis, input, Place::Output);
+            let mut real = along(problem, real_axis, input, FftPlace::Output);
             real.source.is_real = true;
-            real.target = along(&halved, real_axis, input, Place::Output).target;
+            real.target = along(&halved, real_axis, input, FftPlace::Output).target;
             real.target.cut_at(real.len / 2 + 1);
-            [vec![real], complex(&halved, Place::Output, Place::Output)].concat()
+            [
+                vec![real],
+                complex(&halved, FftPlace::Output, FftPlace::Output),
+            ]
+            .concat()
         }
         Task::RealInverse => {
-            let kept = Place::Scratch(Scratch::HalfSpectrum);
+            let kept = FftPlace::Scratch(Scratch::HalfSpectrum);
             let passes = complex(&halved, input, kept);
             let source = if passes.is_empty() { input } else { kept };
-            let mut real = along(problem, real_axis, source, Place::Output);
+            let mut real = along(problem, real_axis, source, FftPlace::Output);
             real.target.is_real = true;
-            real.source = along(&halved, real_axis, source, Place::Output).source;
+            real.source = along(&halved, real_axis, source, FftPlace::Output).source;
             real.source.cut_at(real.len).is_mirrored = true;
             [passes, vec![real]].concat()
         }
@@ -198,7 +204,7 @@ impl Planner<'_> {
                 }
                 whole.len = padded;
                 whole.action = Action::Convolve(Operand {
-                    place: Place::ChirpSpectrum { len, padded },
+                    place: FftPlace::ChirpSpectrum { len, padded },
                     address: Form {
                         offset: 0,
                         point: 1,
@@ -253,7 +259,7 @@ impl Planner<'_> {
                 point: inner,
                 dims: vec![1, part.len * inner, outer * part.len * inner],
             };
-            let between = Port::plain(Place::Scratch(Scratch::Between), address);
+            let between = Port::plain(FftPlace::Scratch(Scratch::Between), address);
             self.passes(&part, &between, factors);
         }
     }
@@ -331,8 +337,8 @@ impl Schedule {
     /// The points of each piece of scratch.
     pub fn scratch(&self) -> BTreeMap<Scratch, usize> {
         let mut sizes = BTreeMap::new();
-        for Step { pass, .. } in self.jobs.iter().flat_map(|job| &job.steps) {
-            if let Place::Scratch(scratch) = pass.target.operand.place {
+        for FftStep { pass, .. } in self.jobs.iter().flat_map(|job| &job.steps) {
+            if let FftPlace::Scratch(scratch) = pass.target.operand.place {
                 let size = sizes.entry(scratch).or_insert(0);
                 *size = pass.port_span(&pass.target).end.max(*size);
             }

@@ -11,7 +11,7 @@ use super::tile::Tile;
 
 /// Memory that a pass can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(in crate::ops::fft) enum Place {
+pub(in crate::ops::fft) enum FftPlace {
     Input,
     Output,
     Spectrum,
@@ -48,7 +48,7 @@ pub(in crate::ops::fft) struct Form {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::ops::fft) struct Operand {
-    pub place: Place,
+    pub place: FftPlace,
     /// In elements.
     pub address: Form,
 }
@@ -109,12 +109,12 @@ pub(in crate::ops::fft) struct Pass {
 
 /// A pass, with the way that workgroups share it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::ops::fft) struct Step {
+pub(in crate::ops::fft) struct FftStep {
     pub pass: Pass,
     pub tile: Tile,
 }
 
-impl Place {
+impl FftPlace {
     /// The name of its binding.
     pub fn name(self) -> Cow<'static, str> {
         Cow::Borrowed(match self {
@@ -163,7 +163,7 @@ impl Operand {
 }
 
 impl Port {
-    pub fn plain(place: Place, address: Form) -> Self {
+    pub fn plain(place: FftPlace, address: Form) -> Self {
         Self {
             operand: Operand { place, address },
             is_real: false,
@@ -257,14 +257,14 @@ impl Pass {
     }
 
     /// The part of its chirp that `port` touches.
-    pub fn chirp_span(&self, port: &Port) -> Option<(Place, Range<usize>)> {
+    pub fn chirp_span(&self, port: &Port) -> Option<(FftPlace, Range<usize>)> {
         let edge = port.edge.as_ref()?;
         let (first, last) = edge.positions(self.len, &self.counts);
-        Some((Place::Chirp(edge.chirp?), first..last + 1))
+        Some((FftPlace::Chirp(edge.chirp?), first..last + 1))
     }
 
     /// Each place that the pass touches, with the elements, and whether they are real.
-    pub fn spans(&self) -> impl Iterator<Item = (Place, Range<usize>, bool)> {
+    pub fn spans(&self) -> impl Iterator<Item = (FftPlace, Range<usize>, bool)> {
         let ports = [&self.source, &self.target];
         let data = ports.map(|port| (port.operand.place, self.port_span(port), port.is_real));
         let chirps = ports.into_iter().filter_map(|port| self.chirp_span(port));
@@ -337,7 +337,7 @@ pub(super) fn pieces(count: usize, most: usize) -> impl Iterator<Item = Range<us
         .map(move |start| start..count.min(start + size))
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for FftStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pass, tile } = self;
         let action = match (&pass.action, pass.len) {

@@ -65,19 +65,19 @@ fn checked(info: &DeviceInfo, problem: &Problem, task: Task, is_in_place: bool) 
                 "{problem}: {job:?}"
             );
             let bytes = match place {
-                Place::Input if !is_in_place => input,
-                Place::Output => output,
-                Place::Spectrum => problem.array_len() * size,
-                Place::Chirp(len) | Place::ChirpSpectrum { padded: len, .. } => len * size,
-                Place::Scratch(_) => usize::MAX,
-                Place::Input => 0,
+                FftPlace::Input if !is_in_place => input,
+                FftPlace::Output => output,
+                FftPlace::Spectrum => problem.array_len() * size,
+                FftPlace::Chirp(len) | FftPlace::ChirpSpectrum { padded: len, .. } => len * size,
+                FftPlace::Scratch(_) => usize::MAX,
+                FftPlace::Input => 0,
             };
             assert!(span.end <= bytes as u64, "{problem}: {job:?}");
-            if place == Place::Output {
+            if place == FftPlace::Output {
                 last_written = last_written.max(span.end);
             }
         }
-        for Step { pass, tile } in &job.steps {
+        for FftStep { pass, tile } in &job.steps {
             let points = tile.method.points();
             let suits = match tile.method.algorithm {
                 Algorithm::Direct => points == pass.len,
@@ -98,7 +98,7 @@ fn checked(info: &DeviceInfo, problem: &Problem, task: Task, is_in_place: bool) 
                 tile.lines.is_multiple_of(tile.source_run)
                     && tile.lines.is_multiple_of(tile.target_run)
             );
-            assert_ne!(pass.target.operand.place, Place::Input);
+            assert_ne!(pass.target.operand.place, FftPlace::Input);
         }
     }
     assert_eq!(last_written, output as u64, "{problem}");

@@ -6,8 +6,8 @@
 
 mod butterfly;
 mod layout;
+mod pipeline;
 mod ports;
-mod relay;
 mod stages;
 mod writer;
 
@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use self::layout::Layout;
 use self::stages::Visit;
 use self::writer::Writer;
-use super::plan::{Job, Machine, Pass, Place, Step, Tile};
+use super::plan::{FftJob, FftPlace, FftStep, Machine, Pass, Tile};
 use super::problem::Precision;
 
 /// What each launch tells its kernel. `execute::Launch` fills it in.
@@ -29,7 +29,7 @@ struct Launch {
   scale: Complex,
   // -1 conjugates the input.
   direction: Real,
-  // The lines, or in a relay the slabs.
+  // The lines, or in a pipeline the subarrays.
   count: u32,
   grid_width: u32,
   twist_line: u32,
@@ -65,11 +65,11 @@ struct Generator<'a> {
     parts: FxHashMap<(&'static str, usize), usize>,
 }
 
-pub(super) fn generate(machine: &Machine, job: &Job) -> Generated {
+pub(super) fn generate(machine: &Machine, job: &FftJob) -> Generated {
     let (mut kernel, mut out) = (Generated::default(), Writer::new(machine.precision));
     out.line("let workgroup = group.y * launch.grid_width + group.x;");
-    match &job.relay {
-        Some(relay) => relay::write(&mut out, job, relay, |out, step| {
+    match &job.pipeline {
+        Some(pipeline) => pipeline::write(&mut out, job, pipeline, |out, step| {
             kernel.step(machine, out, step)
         }),
         None => {
@@ -91,7 +91,7 @@ pub(super) fn generate(machine: &Machine, job: &Job) -> Generated {
 
 impl Generated {
     /// Transforms a tile from `first_line` on, and no line from `end_line` on.
-    fn step(&mut self, machine: &Machine, out: &mut Writer, step: &Step) {
+    fn step(&mut self, machine: &Machine, out: &mut Writer, step: &FftStep) {
         let visits = stages::visits(step);
         let accesses: Vec<(usize, usize)> = visits.iter().filter_map(Visit::access).collect();
         let mut generator = Generator {
@@ -120,7 +120,7 @@ impl Generated {
     }
 
     /// The lines before the body of `main`.
-    fn header(&self, precision: Precision, job: &Job) -> Vec<String> {
+    fn header(&self, precision: Precision, job: &FftJob) -> Vec<String> {
         let mut lines: Vec<String> = job.steps.iter().map(|step| format!("// {step}")).collect();
         lines.extend((precision == Precision::Double).then(|| "enable wgpu_f64;".to_owned()));
         lines.push(format!(
@@ -129,7 +129,7 @@ impl Generated {
         ));
 
         let spans = job.steps.iter().flat_map(|step| step.pass.spans());
-        let places: BTreeMap<Place, bool> =
+        let places: BTreeMap<FftPlace, bool> =
             spans.map(|(place, _, is_real)| (place, is_real)).collect();
         let mut variables = vec!["var<uniform> launch: Launch".to_owned()];
         variables.extend(places.into_iter().map(|(place, is_real)| {
@@ -158,7 +158,7 @@ impl Generated {
                 "var<storage, read> slots: array<u32>",
             ),
             (
-                job.relay.is_some(),
+                job.pipeline.is_some(),
                 "var<storage, read_write> progress: array<atomic<u32>>",
             ),
         ];
@@ -175,7 +175,7 @@ impl Generated {
             ));
         }
         lines.extend(
-            job.relay
+            job.pipeline
                 .iter()
                 .map(|_| "var<workgroup> drawn: u32;".to_owned()),
         );

@@ -1,6 +1,6 @@
 //! The code that moves points between device memory and registers.
 
-use super::super::plan::{Action, Edge, Form, Place, Port, Twist};
+use super::super::plan::{Action, Edge, FftPlace, Form, Port, Twist};
 use super::super::tables::root;
 use super::writer::{Scalar, Value};
 use super::{Generator, plus, times};
@@ -139,7 +139,7 @@ impl Generator<'_> {
         position: &str,
         holds: &Holds,
     ) -> Option<Value> {
-        let table = Place::Chirp(edge.as_ref()?.chirp?).name();
+        let table = FftPlace::Chirp(edge.as_ref()?.chirp?).name();
         let name = self.read_if(
             holds,
             &format!("{table}[{position} - launch.{side}_chirp]"),

@@ -2,7 +2,7 @@
 
 use super::super::numbers::generator_powers;
 
-use super::super::plan::{Algorithm, Step};
+use super::super::plan::{Algorithm, FftStep};
 use super::super::tables::{chirp, chirp_spectrum, rader_spectrum, root};
 use super::butterfly::butterfly;
 use super::layout::other_digits;
@@ -50,7 +50,7 @@ impl Visit {
     }
 }
 
-pub(super) fn visits(Step { pass, tile }: &Step) -> Vec<Visit> {
+pub(super) fn visits(FftStep { pass, tile }: &FftStep) -> Vec<Visit> {
     use Operation::*;
 
     let last = tile.method.radices.len() - 1;

@@ -27,15 +27,15 @@ impl Run<'_> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum Location {
     Register(Register),
     Memory(Memory),
 }
 
 #[derive(Default)]
 struct Effects {
-    read: FxHashSet<Place>,
-    written: FxHashSet<Place>,
+    read: FxHashSet<Location>,
+    written: FxHashSet<Location>,
 }
 
 impl Effects {
@@ -43,14 +43,14 @@ impl Effects {
     fn of(statement: &Statement) -> Option<Self> {
         let (mut effects, mut is_movable) = (Self::default(), true);
         walk(std::slice::from_ref(statement), &mut |inner| {
-            inner.reads(|it| _ = effects.read.insert(Place::Register(it)));
-            (effects.written).extend(inner.writes().iter().copied().map(Place::Register));
+            inner.reads(|it| _ = effects.read.insert(Location::Register(it)));
+            (effects.written).extend(inner.writes().iter().copied().map(Location::Register));
             match inner {
                 Statement::Load { access, .. } => {
-                    _ = effects.read.insert(Place::Memory(access.memory))
+                    _ = effects.read.insert(Location::Memory(access.memory))
                 }
                 Statement::Store { access, .. } => {
-                    _ = effects.written.insert(Place::Memory(access.memory))
+                    _ = effects.written.insert(Location::Memory(access.memory))
                 }
                 Statement::Assign { .. } | Statement::If { .. } => {}
                 _ => is_movable = false,
@@ -100,7 +100,7 @@ impl<'a> Writer<'a> {
         }
         match assignment.filter(|_| !follows_rest) {
             Some(assignment) => {
-                let is_new = |it: &&Place| {
+                let is_new = |it: &&Location| {
                     !run.effects.read.contains(it) && !run.effects.written.contains(it)
                 };
                 run.inputs += effects.read.iter().filter(is_new).count();

@@ -35,11 +35,11 @@ pub(super) struct Signature {
 pub(super) struct Route {
     variable: Handle<GlobalVariable>,
     /// Each with its place in the source, which a report gives if it is out of bounds.
-    steps: Vec<(Step, Option<Range<usize>>)>,
+    steps: Vec<(PathStep, Option<Range<usize>>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Step {
+enum PathStep {
     Fixed(u32),
     /// By an index of this type, which the caller passes.
     Indexed(Type),
@@ -244,8 +244,8 @@ impl Builder<'_> {
         let variable = self.declare(Expression::GlobalVariable(route.variable), name.span);
         route.steps.iter().fold(variable, |base, (step, place)| {
             let access = match *step {
-                Step::Fixed(index) => Expression::AccessIndex { base, index },
-                Step::Indexed(ty) => {
+                PathStep::Fixed(index) => Expression::AccessIndex { base, index },
+                PathStep::Indexed(ty) => {
                     let index = self.parameter(name, ty, None);
                     self.frame.index_types.insert(index, ty);
                     Expression::Access { base, index }
@@ -266,12 +266,15 @@ impl Builder<'_> {
                 });
             }
             Expression::AccessIndex { base, index } => {
-                (self.route(base, arguments)?, Step::Fixed(index))
+                (self.route(base, arguments)?, PathStep::Fixed(index))
             }
             Expression::Access { base, index } => {
                 let route = self.route(base, arguments)?;
                 arguments.push(index);
-                (route, Step::Indexed(*self.frame.index_types.get(&index)?))
+                (
+                    route,
+                    PathStep::Indexed(*self.frame.index_types.get(&index)?),
+                )
             }
             _ => return None,
         };

@@ -9,7 +9,7 @@ use std::f64::consts::TAU;
 
 use super::coupling::Coupling;
 use super::kernels::{Float, Kernels, source};
-use super::rk4ip::{STAGES, State, Step};
+use super::rk4ip::{Rk4ipStep, STAGES, State};
 use crate::{Buffer, Complex, DeviceKind, ErrorKind, Kernel, Result};
 
 const POINTS: std::ops::RangeInclusive<usize> = 128..=32_768;
@@ -44,7 +44,7 @@ pub(super) fn record_step<T: Float>(
     kernels: &Kernels<T>,
     coupling: &Coupling,
     spectrum: &Buffer<Complex<T>>,
-) -> Result<Option<Step<T>>> {
+) -> Result<Option<Rk4ipStep<T>>> {
     let points = kernels.model.points();
     // The CPU backend's own transforms are far faster than any kernel that it interprets.
     let applies = (kernels.gpu.info().kind != DeviceKind::Cpu || kernels.gpu.has_portable_ops())
@@ -69,7 +69,7 @@ fn record<T: Float>(
     kernels: &Kernels<T>,
     coupling: &Coupling,
     spectrum: &Buffer<Complex<T>>,
-) -> Result<Step<T>> {
+) -> Result<Rk4ipStep<T>> {
     let Kernels { gpu, model, .. } = *kernels;
     let (modes, points, rows) = (model.modes(), model.points(), coupling.rows.len());
     let split = Split::new(points);
@@ -143,7 +143,7 @@ fn record<T: Float>(
                 .launch()
         })
     })?;
-    Ok(Step {
+    Ok(Rk4ipStep {
         state,
         sequence,
         ordered: Some(ordered),

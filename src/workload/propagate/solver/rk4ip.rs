@@ -13,12 +13,12 @@ const BURST: u64 = 8;
 pub(super) const STAGES: [u32; 4] = [1, 2, 3, 4];
 
 pub(super) struct Rk4ip<T> {
-    step: Step<T>,
+    step: Rk4ipStep<T>,
     burst: Sequence,
 }
 
 /// One recorded step.
-pub(super) struct Step<T> {
+pub(super) struct Rk4ipStep<T> {
     pub state: State<T>,
     pub sequence: Sequence,
     /// Where the state's spectrum is shuffled.
@@ -79,7 +79,7 @@ fn record_step<T: Float>(
     kernels: &Kernels<T>,
     coupling: &Coupling,
     spectrum: Buffer<Complex<T>>,
-) -> Result<Step<T>> {
+) -> Result<Rk4ipStep<T>> {
     let Kernels { gpu, model, .. } = *kernels;
     let stage = kernels.build(&source!("stage.wgsl", "runge_kutta.wgsl"), "stage", &[])?;
     let mut nonlinearity = Nonlinearity::new(kernels, coupling, 1)?;
@@ -97,7 +97,7 @@ fn record_step<T: Float>(
                 .launch()
         })
     })?;
-    Ok(Step {
+    Ok(Rk4ipStep {
         state,
         sequence,
         ordered: None,

@@ -1,76 +1,79 @@
 //! Joins consecutive passes into one launch, so that what lies between them stays in the device's cache.
 //!
-//! The data is cut into parcels that no pass mixes. Workgroups take the tiles of all passes in turn, each
-//! pass a few parcels behind the one before, and a tile waits until that pass has finished its parcel.
+//! The data is cut into chunks that no pass mixes. Workgroups take the tiles of all passes in turn, each
+//! pass a few chunks behind the one before, and a tile waits until that pass has finished its chunk.
 
 use std::collections::BTreeMap;
 
 use super::machine::Machine;
-use super::pass::{Form, Pass, Place, Step};
+use super::pass::{FftPlace, FftStep, Form, Pass};
 
-/// Smaller parcels would waste the part of a tile that each ends with.
-const LEAST_PARCEL_POINTS: usize = 1 << 14;
+/// Smaller chunks would waste the part of a tile that each ends with.
+const LEAST_CHUNK_POINTS: usize = 1 << 14;
 /// How far a step runs ahead of the next, as a share of the cache, with two steps and with three. With
-/// less, tiles wait for their parcels; with more, parcels have left the cache when they are needed.
+/// less, tiles wait for their chunks; with more, chunks have left the cache when they are needed.
 const LEAD_PERCENT: [usize; MOST_STEPS - 1] = [14, 11];
 const MOST_STEPS: usize = 3;
 
-/// What one launch does: a single step, or several in relay.
+/// What one launch does: a single step, or several that are pipelined.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::ops::fft) struct Job {
-    pub steps: Vec<Step>,
-    pub relay: Option<Relay>,
+pub(in crate::ops::fft) struct FftJob {
+    pub steps: Vec<FftStep>,
+    pub pipeline: Option<PassPipeline>,
 }
 
-/// A slab is the least part of the data that no pass of a job mixes with another.
+/// A subarray is the least part of the data that no pass of a job mixes with another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::ops::fft) struct Relay {
-    pub slabs: usize,
-    pub parcel_slabs: usize,
+pub(in crate::ops::fft) struct PassPipeline {
+    pub subarrays: usize,
+    pub chunk_subarrays: usize,
     /// For each step.
-    pub slab_lines: Vec<usize>,
-    /// The parcels that each step is behind the one before.
+    pub subarray_lines: Vec<usize>,
+    /// The chunks that each step is behind the one before.
     pub lag: usize,
 }
 
-impl Job {
+impl FftJob {
     /// The job without what its kernel is told at each launch: the offsets, and the amount of work.
     pub fn kernel(&self) -> Self {
         let mut kernel = self.clone();
-        for Step { pass, .. } in &mut kernel.steps {
+        for FftStep { pass, .. } in &mut kernel.steps {
             pass.forms_mut().for_each(|form| form.offset = 0);
             pass.counts
                 .last_mut()
                 .into_iter()
                 .for_each(|slowest| *slowest = 1);
         }
-        kernel.relay.iter_mut().for_each(|relay| relay.slabs = 0);
+        kernel
+            .pipeline
+            .iter_mut()
+            .for_each(|pipeline| pipeline.subarrays = 0);
         kernel
     }
 
-    /// The tiles of each step in one parcel.
-    pub fn parcel_tiles(&self, relay: &Relay) -> Vec<usize> {
-        let steps = self.steps.iter().zip(&relay.slab_lines);
+    /// The tiles of each step in one chunk.
+    pub fn chunk_tiles(&self, pipeline: &PassPipeline) -> Vec<usize> {
+        let steps = self.steps.iter().zip(&pipeline.subarray_lines);
         steps
-            .map(|(step, lines)| (lines * relay.parcel_slabs).div_ceil(step.tile.lines))
+            .map(|(step, lines)| (lines * pipeline.chunk_subarrays).div_ceil(step.tile.lines))
             .collect()
     }
 
     pub fn workgroups(&self) -> usize {
-        match &self.relay {
+        match &self.pipeline {
             None => self.steps[0]
                 .pass
                 .lines()
                 .div_ceil(self.steps[0].tile.lines),
-            Some(relay) => {
-                let turns = relay.parcels() + (self.steps.len() - 1) * relay.lag;
-                turns * self.parcel_tiles(relay).iter().sum::<usize>()
+            Some(pipeline) => {
+                let turns = pipeline.chunks() + (self.steps.len() - 1) * pipeline.lag;
+                turns * self.chunk_tiles(pipeline).iter().sum::<usize>()
             }
         }
     }
 
     /// The bytes of each place that the job touches.
-    pub fn spans(&self, machine: &Machine) -> BTreeMap<Place, std::ops::Range<u64>> {
+    pub fn spans(&self, machine: &Machine) -> BTreeMap<FftPlace, std::ops::Range<u64>> {
         let mut spans = BTreeMap::new();
         for (place, span, is_real) in self.steps.iter().flat_map(|step| step.pass.spans()) {
             let size = machine.precision.complex_bytes() as u64 / if is_real { 2 } else { 1 };
@@ -82,22 +85,22 @@ impl Job {
     }
 }
 
-impl Relay {
-    pub fn parcels(&self) -> usize {
-        self.slabs.div_ceil(self.parcel_slabs)
+impl PassPipeline {
+    pub fn chunks(&self) -> usize {
+        self.subarrays.div_ceil(self.chunk_subarrays)
     }
 }
 
-pub(super) fn join(machine: &Machine, steps: &[Step]) -> Vec<Job> {
+pub(super) fn join(machine: &Machine, steps: &[FftStep]) -> Vec<FftJob> {
     let mut jobs = Vec::new();
     let mut left = steps;
     while let Some(first) = left.first() {
         let mut joined = (2..=MOST_STEPS.min(left.len()))
             .rev()
-            .filter_map(|count| relay(machine, &left[..count]));
-        let job = joined.next().unwrap_or_else(|| Job {
+            .filter_map(|count| pipeline(machine, &left[..count]));
+        let job = joined.next().unwrap_or_else(|| FftJob {
             steps: vec![first.clone()],
-            relay: None,
+            pipeline: None,
         });
         left = &left[job.steps.len()..];
         jobs.push(job);
@@ -105,8 +108,8 @@ pub(super) fn join(machine: &Machine, steps: &[Step]) -> Vec<Job> {
     jobs
 }
 
-fn relay(machine: &Machine, steps: &[Step]) -> Option<Job> {
-    let cache = machine.relay_points?;
+fn pipeline(machine: &Machine, steps: &[FftStep]) -> Option<FftJob> {
+    let cache = machine.pipeline_points?;
     // A large prime's butterfly takes so many registers that the other steps lose what they gain.
     if steps
         .iter()
@@ -114,28 +117,31 @@ fn relay(machine: &Machine, steps: &[Step]) -> Option<Job> {
     {
         return None;
     }
-    let slabs = slabs(steps)?;
-    let slab_points = steps
+    let subarrays = subarrays(steps)?;
+    let subarray_points = steps
         .iter()
-        .map(|step| step.pass.lines() / slabs * step.pass.len)
+        .map(|step| step.pass.lines() / subarrays * step.pass.len)
         .max()?;
-    let parcel_slabs = LEAST_PARCEL_POINTS
+    let chunk_subarrays = LEAST_CHUNK_POINTS
         .min(cache / 16)
-        .div_ceil(slab_points)
+        .div_ceil(subarray_points)
         .max(1);
-    let parcel_points = parcel_slabs * slab_points;
+    let chunk_points = chunk_subarrays * subarray_points;
     // Data that fits in the cache stays there by itself.
-    if parcel_points > cache / 6 || slabs * slab_points <= cache {
+    if chunk_points > cache / 6 || subarrays * subarray_points <= cache {
         return None;
     }
     let lead = cache * LEAD_PERCENT[steps.len() - 2] / 100;
-    let job = Job {
+    let job = FftJob {
         steps: with_equal_threads(machine, steps)?,
-        relay: Some(Relay {
-            slabs,
-            parcel_slabs,
-            slab_lines: steps.iter().map(|step| step.pass.lines() / slabs).collect(),
-            lag: lead.div_ceil(parcel_points),
+        pipeline: Some(PassPipeline {
+            subarrays,
+            chunk_subarrays,
+            subarray_lines: steps
+                .iter()
+                .map(|step| step.pass.lines() / subarrays)
+                .collect(),
+            lag: lead.div_ceil(chunk_points),
         }),
     };
     let most_bytes = (machine.binding_points * machine.precision.complex_bytes()) as u64;
@@ -146,21 +152,21 @@ fn relay(machine: &Machine, steps: &[Step]) -> Option<Job> {
     fits.then_some(job)
 }
 
-/// The slabs that the steps work on separately, if each takes up where the last left off.
-fn slabs(steps: &[Step]) -> Option<usize> {
+/// The subarrays that the steps work on separately, if each takes up where the last left off.
+fn subarrays(steps: &[FftStep]) -> Option<usize> {
     let passes = || steps.iter().map(|step| &step.pass);
     let follows = |(a, b): (&Pass, &Pass)| a.target.operand.place == b.source.operand.place;
     if !passes().zip(passes().skip(1)).all(follows) {
         return None;
     }
     let slowest = |pass: &Pass| pass.counts.last().copied().unwrap_or(1);
-    let slabs = passes().map(slowest).reduce(greatest_common_divisor)?;
+    let subarrays = passes().map(slowest).reduce(greatest_common_divisor)?;
 
-    // Every use of a place has to start at the same element, and keep each slab in the same range.
+    // Every use of a place has to start at the same element, and keep each subarray in the same range.
     let mut uses = BTreeMap::new();
     let mut starts = BTreeMap::new();
     for pass in passes() {
-        let (dim, count) = (pass.counts.len() - 1, slowest(pass) / slabs);
+        let (dim, count) = (pass.counts.len() - 1, slowest(pass) / subarrays);
         for port in [&pass.source, &pass.target] {
             let address = &port.operand.address;
             let (pitch, span) = (
@@ -185,7 +191,7 @@ fn slabs(steps: &[Step]) -> Option<usize> {
             return None;
         }
     }
-    Some(slabs)
+    Some(subarrays)
 }
 
 fn greatest_common_divisor(a: usize, b: usize) -> usize {
@@ -197,7 +203,7 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
 }
 
 /// One kernel has one size of workgroup, so steps that wanted fewer threads take more lines.
-fn with_equal_threads(machine: &Machine, steps: &[Step]) -> Option<Vec<Step>> {
+fn with_equal_threads(machine: &Machine, steps: &[FftStep]) -> Option<Vec<FftStep>> {
     let registers = steps.iter().map(|step| step.tile.registers).max()?;
     // A workgroup that waits must leave room for one that works.
     let leaves_room = |threads: &usize| 2 * threads * registers <= machine.workgroup_registers;
@@ -206,7 +212,7 @@ fn with_equal_threads(machine: &Machine, steps: &[Step]) -> Option<Vec<Step>> {
         .flat_map(|step| [step.tile.threads, step.tile.threads.div_ceil(64) * 32]);
     let threads = wishes.filter(leaves_room).max()?;
     let mut steps = steps.to_vec();
-    for Step { tile, .. } in &mut steps {
+    for FftStep { tile, .. } in &mut steps {
         while 2 * tile.threads <= threads
             && 2 * tile.lines * tile.method.room() <= machine.workgroup_points
         {

@@ -1,47 +1,47 @@
-//! The code that hands parcels from one step of a kernel to the next.
+//! The code that hands chunks from one step of a kernel to the next.
 
-use super::super::plan::{Job, Relay, Step};
+use super::super::plan::{FftJob, FftStep, PassPipeline};
 use super::writer::Writer;
 
-/// `progress` starts as zeros. After the ticket counter, it counts the finished tiles of each parcel and step.
+/// `progress` starts as zeros. After the ticket counter, it counts the finished tiles of each chunk and step.
 pub(super) fn write(
     out: &mut Writer,
-    job: &Job,
-    relay: &Relay,
-    mut body: impl FnMut(&mut Writer, &Step),
+    job: &FftJob,
+    pipeline: &PassPipeline,
+    mut body: impl FnMut(&mut Writer, &FftStep),
 ) {
-    let tiles = job.parcel_tiles(relay);
-    let (all, counters, slabs) = (
+    let tiles = job.chunk_tiles(pipeline);
+    let (all, counters, subarrays) = (
         tiles.iter().sum::<usize>(),
         tiles.len() - 1,
-        relay.parcel_slabs,
+        pipeline.chunk_subarrays,
     );
     // A tile waits only for those with earlier tickets, which have started and so will finish.
     out.line("if thread == 0u { drawn = atomicAdd(&progress[0], 1u); }");
     out.line("let ticket = workgroupUniformLoad(&drawn);");
     let mut start = 0;
     for (index, step) in job.steps.iter().enumerate() {
-        let lines = relay.slab_lines[index];
+        let lines = pipeline.subarray_lines[index];
         // Both wrap below zero, and then fail the test.
         let tile = out.bind("tile", format_args!("ticket % {all}u - {start}u"));
-        let parcel = out.bind(
-            "parcel",
-            format_args!("ticket / {all}u - {}u", index * relay.lag),
+        let chunk = out.bind(
+            "chunk",
+            format_args!("ticket / {all}u - {}u", index * pipeline.lag),
         );
         out.open(format_args!(
-            "if ({tile} < {}u) & ({parcel} < (launch.count + {}u) / {slabs}u)",
+            "if ({tile} < {}u) & ({chunk} < (launch.count + {}u) / {subarrays}u)",
             tiles[index],
-            slabs - 1
+            subarrays - 1
         ));
         out.line(format_args!(
-            "let first_line = {parcel} * {}u + {tile} * {}u;",
-            slabs * lines,
+            "let first_line = {chunk} * {}u + {tile} * {}u;",
+            subarrays * lines,
             step.tile.lines
         ));
         out.line(format_args!(
-            "let end_line = min(({parcel} + 1u) * {slabs}u, launch.count) * {lines}u;"
+            "let end_line = min(({chunk} + 1u) * {subarrays}u, launch.count) * {lines}u;"
         ));
-        let counter = |step: usize| format!("&progress[{parcel} * {counters}u + {}u]", step + 1);
+        let counter = |step: usize| format!("&progress[{chunk} * {counters}u + {}u]", step + 1);
         if let Some(before) = index.checked_sub(1) {
             let is_pending = format!("atomicLoad({}) < {}u", counter(before), tiles[before]);
             out.line(format_args!(
