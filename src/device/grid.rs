@@ -51,7 +51,9 @@ impl Shape {
                 Self::Threads(threads) => threads[axis],
                 Self::Workgroups(workgroups) => workgroups[axis] * size,
             };
-            let count = (threads + size - 1) / size;
+            // Dividing 128 bits is slow, and a count past 64 is refused anyway.
+            let narrow = u64::try_from(threads).unwrap_or(u64::MAX);
+            let count = i128::from(narrow.div_ceil(size as u64));
             // A thread's id is a `u32`.
             let fits = threads >= 0 && count * size <= 1 << 32;
             workgroups[axis] = u32::try_from(count).ok().filter(|_| fits).ok_or_else(|| {

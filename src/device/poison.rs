@@ -48,11 +48,13 @@ impl Poison {
 
     /// Adds what `other` depends on, leaving out the first `verified` launches.
     fn absorb(&mut self, other: &Self, verified: u64) {
-        for (own, other) in self.launches.iter_mut().zip(other.launches) {
-            let open = [*own, other].into_iter().flatten();
-            *own = (open.filter(|&(_, last)| last >= verified))
-                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        }
+        let open = |launches: Option<(u64, u64)>| launches.filter(|&(_, last)| last >= verified);
+        let join = |own, other| match (open(own), open(other)) {
+            (Some(a), Some(b)) => Some((a.0.min(b.0), a.1.max(b.1))),
+            (a, b) => a.or(b),
+        };
+        let ([a, b], [c, d]) = (self.launches, other.launches);
+        self.launches = [join(a, c), join(b, d)];
         if self.fault.is_none() {
             self.fault.clone_from(&other.fault);
         }

@@ -225,7 +225,10 @@ fn every_built_in_shader_and_example_is_valid_in_every_language() {
         .chain([&cpu])
         .flat_map(Device::built_kernels)
         .collect();
-    for (name, text) in shader_files(&root.join("shaders")) {
+    let mut files = shader_files(&root.join("shaders"));
+    // These are in no kernel's text. Strict modules call them, and `strict::translation` checks those.
+    files.retain(|name, _| !Path::new(name).starts_with(root.join("shaders/strict")));
+    for (name, text) in files {
         // Some operations write a file's loops out, so only its opening is sure to stay.
         let opening = text.split("\n\n").next().unwrap();
         let is_built = kernels.iter().any(|kernel| kernel.wgsl().contains(opening));

@@ -57,17 +57,17 @@ impl CudaStream {
     }
 
     /// Notes that the compute stream's next piece of work uses `spans`.
-    pub fn before_compute<'a>(&mut self, spans: impl Iterator<Item = &'a Span>) -> Result<()> {
+    pub fn before_compute<'a>(&mut self, mut spans: impl Iterator<Item = &'a Span>) -> Result<()> {
         self.submitted += 1;
-        for span in spans {
+        spans.try_for_each(|span| {
             let mut hazards = span.memory.get::<DeviceMemory>()?.hazards.lock();
             hazards.last_use = self.submitted;
             if let Some(download) = hazards.download.take() {
                 // SAFETY: the context keeps its streams alive.
                 unsafe { download.precede(self.context.compute) }?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// # Safety

@@ -8,6 +8,8 @@ use super::gpu::Gpu;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::SlotKind;
 
+const MAX_CONSTANT_BYTES: u32 = 256 << 10;
+
 /// How one argument reaches the pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Route {
@@ -35,6 +37,25 @@ pub(super) struct Pipeline {
     gpu: Arc<Gpu>,
 }
 
+/// naga gives each thread a copy of a constant that it indexes. NVIDIA's compiler fails on too large a
+/// one with a code that wgpu takes for the loss of the device.
+fn check_constants(module: &naga::Module) -> Result<()> {
+    for (_, constant) in module.constants.iter() {
+        let bytes = module.types[constant.ty].inner.size(module.to_ctx());
+        if bytes > MAX_CONSTANT_BYTES {
+            let name = constant.name.as_deref().unwrap_or_default();
+            let what = format!("the constant `{name}`, which could be a storage buffer instead,");
+            return Err(Error::over_limit(
+                what,
+                bytes.into(),
+                MAX_CONSTANT_BYTES.into(),
+                "bytes",
+            ));
+        }
+    }
+    Ok(())
+}
+
 impl Pipeline {
     /// `slots` gives each argument's kind and size.
     pub fn new(
@@ -44,6 +65,7 @@ impl Pipeline {
         slots: impl Iterator<Item = (SlotKind, u32)>,
         added: Checks,
     ) -> Result<Self> {
+        check_constants(&module)?;
         if gpu.device.adapter_info().driver == "llvmpipe" {
             crate::shader::round_by_floor_and_ceil(&mut module);
             crate::shader::select_from_tables(&mut module);

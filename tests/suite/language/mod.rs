@@ -3,7 +3,7 @@
 mod modules;
 mod tint;
 
-use isogpu::{DeviceKind, ErrorKind, Feature, Language, Translator};
+use isogpu::{Backend, DeviceKind, ErrorKind, Feature, Language, Translator};
 
 use crate::builtins::kernel::{each_device_that_has, run, try_run};
 use crate::common::each_device;
@@ -196,12 +196,17 @@ fn a_constant_table_can_be_long() {
     };
     let reads = "data[0] = u32(TRIPLES[data[0]]);";
     each_device(|gpu| {
-        // A software driver takes too long over the longer one.
-        let length = if gpu.info().kind == DeviceKind::Software {
-            2100
-        } else {
-            70_000
+        let is_wgpu = !matches!(gpu.info().id.backend(), Backend::Cuda | Backend::Cpu);
+        let length = match gpu.info().kind {
+            _ if !is_wgpu => 70_000,
+            // It takes too long over more.
+            DeviceKind::Software => 2100,
+            _ => 16_384,
         };
+        if is_wgpu {
+            let error = try_run(gpu, &source(70_000, reads), 1, &[0]).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{error}");
+        }
         let source = source(length, reads);
         assert_eq!(run(gpu, &source, 1, &[length - 1]), [3 * (length - 1)]);
         let error = try_run(gpu, &source, 1, &[length]).unwrap_err();

@@ -303,7 +303,7 @@ fn a_strict_transform_in_a_case_has_the_same_bits_everywhere() {
         .map(|values| Vec::from_iter(values.iter().map(|z| [z.re, z.im].map(f64::from))));
     let text = &format!(
         "buffers.x = {{ type = 'c64', shape = 24, values = {input:?} }}
-         steps = [{{ fft = 'x', strict_float = true }}, {{ read = 'x', expect.values = {output:?}, tolerance = 'exact' }}]"
+         steps = [{{ fft = 'x', strict_float = true }}, {{ read = 'x', expect.values = {output:?}, tolerance = {{}} }}]"
     );
     everywhere(text).succeeds();
 }
