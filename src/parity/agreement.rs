@@ -15,7 +15,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceId, DeviceKind};
 use crate::io::{Array, DType};
 use crate::shader::variation::Shares;
-use crate::workload::case::Plan;
 use crate::workload::tolerance::{Criterion, Tolerance};
 
 /// An element that devices can be compared on: an integer, a float or a complex number.
@@ -292,8 +291,7 @@ impl Agreement {
     }
 
     fn function_errors(&self, devices: &[Device]) -> Option<Shares> {
-        let plan = Plan::new(&functions::case().ok()?, false).ok()?;
-        let probe = |gpu: &Device| Some(plan.run(gpu).1.pop()?.values);
+        let probe = |gpu: &Device| functions::probe(gpu).ok();
         let [a, b, c] = functions::calibrations().map(|variation| {
             probe(&self.laboratory(Settings {
                 variation,

@@ -2,11 +2,15 @@
 
 use std::fmt::Write;
 
+use crate::device::Device;
 use crate::error::Result;
 use crate::io::Array;
 use crate::shader::variation::{APPROXIMATED, FUNCTIONS, Shares, Variation, scramble};
-use crate::workload::case::Case;
-use crate::workload::launch::{Extent, KernelSpec};
+#[cfg(feature = "cli")]
+use crate::workload::{
+    case::Case,
+    launch::{Extent, KernelSpec},
+};
 
 const ARGUMENTS: usize = 512;
 /// The arguments that were not tried may be this much worse.
@@ -14,7 +18,7 @@ const MARGIN: f64 = 1.5;
 /// The CPU backend shows what is allowed by erring this many times as much, which no rounding hides.
 const MAGNIFICATION: f32 = 16.0;
 
-/// The runs of [`case`] on the CPU backend that [`shares`] takes: a plain one, and one off in each direction.
+/// The runs of [`probe`] on the CPU backend that [`shares`] takes: a plain one, and one off in each direction.
 pub(super) fn calibrations() -> [Option<Variation>; 3] {
     [None, Some(0), Some(1)].map(|seed| {
         Some(Variation {
@@ -46,8 +50,8 @@ fn arguments(name: &str, index: u32) -> [f32; 2] {
     [x as f32, 10.0 * y as f32]
 }
 
-/// Reads the value of every approximated function at many arguments.
-pub(super) fn case() -> Result<Case> {
+/// A kernel that computes every approximated function, and many pairs of arguments for each.
+fn kernel() -> (String, Vec<f32>) {
     let names = || FUNCTIONS[..APPROXIMATED].iter().map(|it| it.0);
     let mut source = format!(
         "@group(0) @binding(0) var<storage, read> arguments: array<vec2f>;
@@ -65,13 +69,31 @@ pub(super) fn case() -> Result<Case> {
             "results[row + {at}] = {name}(arguments[row + {at}].x{second});"
         );
     }
+    let rows = (0..ARGUMENTS as u32).flat_map(|index| names().map(move |it| arguments(it, index)));
+    (source + "}", Vec::from_iter(rows.flatten()))
+}
+
+/// The value of every approximated function at many arguments.
+pub(super) fn probe(gpu: &Device) -> Result<Array> {
+    let (source, values) = kernel();
+    let (arguments, mut results) = (gpu.upload(&values)?, gpu.alloc::<f32>(values.len() / 2)?);
+    let kernel = gpu.kernel(&source, "functions")?;
+    let call = kernel.call().bind("arguments", &arguments);
+    call.bind_mut("results", &mut results)
+        .threads(ARGUMENTS)
+        .launch()?;
+    Array::from_slice(&[results.len()], &results.download()?)
+}
+
+/// [`probe`] as a case, for a worker to run.
+#[cfg(feature = "cli")]
+pub(super) fn case() -> Result<Case> {
+    let (source, values) = kernel();
     let spec = KernelSpec {
         name: "probe.wgsl".to_owned(),
-        source: source + "}",
+        source,
         ..KernelSpec::default()
     };
-    let rows = (0..ARGUMENTS as u32).flat_map(|index| names().map(move |it| arguments(it, index)));
-    let values = Vec::from_iter(rows.flatten());
     let results = ARGUMENTS * APPROXIMATED;
     Case::from_kernel(
         "probe",
@@ -86,7 +108,7 @@ pub(super) fn case() -> Result<Case> {
     )
 }
 
-/// The errors beyond two ULPs that a device's results for [`case`] have.
+/// The errors beyond two ULPs that a device's results for [`probe`] have.
 pub(super) fn shares(device: &Array, calibrations: [&Array; 3]) -> Shares {
     let [plain, up, down] = calibrations.map(|it| it.as_slice::<f32>().unwrap_or_default());
     let results = device.as_slice::<f32>().unwrap_or_default();

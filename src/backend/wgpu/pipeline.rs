@@ -8,7 +8,9 @@ use super::gpu::Gpu;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::SlotKind;
 
-const MAX_CONSTANT_BYTES: u32 = 256 << 10;
+/// Of a constant with an array of more than `SHORT_TABLE` elements in it.
+const MAX_CONSTANT_BYTES: u32 = 16 << 10;
+const SHORT_TABLE: u32 = 2047;
 
 /// How one argument reaches the pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,12 +39,12 @@ pub(super) struct Pipeline {
     gpu: Arc<Gpu>,
 }
 
-/// naga gives each thread a copy of a constant that it indexes. NVIDIA's compiler fails on too large a
-/// one with a code that wgpu takes for the loss of the device.
+/// naga gives each thread a copy of a constant that it indexes. NVIDIA's compiler fails on a table
+/// of 64 KiB with a code that wgpu takes for the loss of the device.
 fn check_constants(module: &naga::Module) -> Result<()> {
     for (_, constant) in module.constants.iter() {
         let bytes = module.types[constant.ty].inner.size(module.to_ctx());
-        if bytes > MAX_CONSTANT_BYTES {
+        if bytes > MAX_CONSTANT_BYTES && is_long(module, constant.ty) {
             let name = constant.name.as_deref().unwrap_or_default();
             let what = format!("the constant `{name}`, which could be a storage buffer instead,");
             return Err(Error::over_limit(
@@ -54,6 +56,20 @@ fn check_constants(module: &naga::Module) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn is_long(module: &naga::Module, ty: naga::Handle<naga::Type>) -> bool {
+    match module.types[ty].inner {
+        naga::TypeInner::Array {
+            base,
+            size: naga::ArraySize::Constant(length),
+            ..
+        } => length.get() > SHORT_TABLE || is_long(module, base),
+        naga::TypeInner::Struct { ref members, .. } => {
+            members.iter().any(|it| is_long(module, it.ty))
+        }
+        _ => false,
+    }
 }
 
 impl Pipeline {

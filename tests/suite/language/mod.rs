@@ -201,10 +201,10 @@ fn a_constant_table_can_be_long() {
             _ if !is_wgpu => 70_000,
             // It takes too long over more.
             DeviceKind::Software => 2100,
-            _ => 16_384,
+            _ => 4096,
         };
         if is_wgpu {
-            let error = try_run(gpu, &source(70_000, reads), 1, &[0]).unwrap_err();
+            let error = try_run(gpu, &source(4097, reads), 1, &[0]).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{error}");
         }
         let source = source(length, reads);
