@@ -76,12 +76,14 @@ impl Plan {
         builder.open()
     }
 
-    /// Stops at the first error that the case does not expect, and at the loss of the device.
+    /// As [`run_timed`](Self::run_timed), with no call to the driver besides the case's own.
+    #[cfg(test)]
     pub fn run(&self, gpu: &Device) -> (Outcome, Vec<Reading>) {
         self.run_with(gpu, None)
     }
 
-    /// As [`run`](Self::run), with the time of each step. A device with no clock is skipped if a step has a bound.
+    /// Stops at the first error that the case does not expect, and at the loss of the device. Times each step; a
+    /// device with no clock is skipped if a step has a bound.
     pub fn run_timed(&self, gpu: &Device) -> (Outcome, Vec<Reading>) {
         match Stopwatch::start(gpu) {
             Err(error) if self.nodes.iter().any(|it| it.max_ms.is_some()) => {
