@@ -9,7 +9,7 @@ use crate::backend::{Command, lost};
 use crate::error::{Error, Result};
 
 /// Failures to inject, for testing recovery. Each count starts at 1, when the device opens or at
-/// [`Device::inject`].
+/// [`Device::inject`](crate::Device::inject).
 ///
 /// ```
 /// # use isogpu::{Device, ErrorKind, Faults};
