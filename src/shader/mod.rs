@@ -7,6 +7,7 @@ mod diagnostic;
 mod interface;
 pub(crate) mod ir;
 mod layout;
+pub(crate) mod lift;
 mod limits;
 mod lower;
 mod modules;
