@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Staging, Timestamps};
 use crate::error::{Error, Result};
 
@@ -49,6 +51,9 @@ pub(crate) struct Span {
     pub bytes: u64,
 }
 
+/// A value for a kernel. Most are short enough to need no allocation.
+pub(crate) type Bytes = SmallVec<[u8; 32]>;
+
 #[derive(Clone, Debug)]
 pub(crate) enum Argument {
     /// A storage binding, and what `arrayLength` returns for it.
@@ -58,7 +63,13 @@ pub(crate) enum Argument {
     },
     /// A bare pointer, for hand-written PTX.
     Address(Span),
-    Bytes(Vec<u8>),
+    Bytes(Bytes),
+}
+
+impl Argument {
+    pub fn bytes(value: &[u8]) -> Self {
+        Self::Bytes(Bytes::from_slice(value))
+    }
 }
 
 /// One grid of one kernel.

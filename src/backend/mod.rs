@@ -22,7 +22,7 @@ use crate::info::{Backend, DeviceId, DeviceInfo};
 use crate::shader::ptx::Ptx;
 use crate::shader::{Program, Slot};
 
-pub(crate) use self::command::{Argument, Command, Dispatch, Handle, MAX_WRITE_BYTES, Span};
+pub(crate) use self::command::{Argument, Bytes, Command, Dispatch, Handle, MAX_WRITE_BYTES, Span};
 pub(crate) use self::fence::{Fence, Staging, Timestamps, Transfer};
 
 /// The offset that every backend can bind a buffer at.

@@ -4,7 +4,7 @@ use super::host_type::HostType;
 use super::kernel::{Inner, Kernel};
 use super::members::{self, Members};
 use super::region::Region;
-use crate::backend::{BINDING_ALIGNMENT, Span};
+use crate::backend::{BINDING_ALIGNMENT, Bytes, Span};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::{Binding, Interface, Layout, SlotKind};
 
@@ -15,7 +15,7 @@ pub(super) enum Given {
         region: Region,
         may_write: bool,
     },
-    Value(Vec<u8>),
+    Value(Bytes),
     Members(Members),
     /// A value that is in device memory.
     Stored(Region),

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use bytemuck::Pod;
+use smallvec::SmallVec;
 
 use super::bindings::{Bound, Given};
 use super::buffer::Buffer;
@@ -15,7 +16,7 @@ use super::kernel::Inner;
 use super::list::{CommandList, Effects};
 use super::region::Region;
 use super::textures::TextureArguments;
-use crate::backend::{Argument, BINDING_ALIGNMENT, Command, Dispatch};
+use crate::backend::{Argument, BINDING_ALIGNMENT, Bytes, Command, Dispatch};
 use crate::error::{Error, Result};
 use crate::shader::{Role, SlotKind, Variant};
 
@@ -39,7 +40,7 @@ enum Ready {
         bound: Bound,
         is_written: bool,
     },
-    Value(Vec<u8>),
+    Value(Bytes),
     Stored(Region),
 }
 
@@ -92,14 +93,14 @@ impl<'a> Call<'a> {
     pub fn uniform<T: Pod>(self, name: &str, value: T) -> Self {
         self.give(
             name,
-            Given::Value(bytemuck::bytes_of(&value).to_vec()),
+            Given::Value(Bytes::from_slice(bytemuck::bytes_of(&value))),
             Some(HostType::of::<T>()),
         )
     }
 
     /// As [`uniform`](Self::uniform), from bytes.
     pub fn uniform_bytes(self, name: &str, bytes: &[u8]) -> Self {
-        self.give(name, Given::Value(bytes.to_vec()), None)
+        self.give(name, Given::Value(Bytes::from_slice(bytes)), None)
     }
 
     /// As [`uniform`](Self::uniform), with what `value` holds when the launch runs, so it can differ
@@ -214,7 +215,8 @@ impl<'a> Call<'a> {
         mistake.map_or(Ok(()), Err)?;
         let (specialized, extents) = textures.specialize(kernel)?;
         let kernel = specialized.as_deref().unwrap_or(kernel);
-        let mut ready = prepare(kernel, given)?;
+        let mut ready = SmallVec::new();
+        prepare(kernel, given, &mut ready)?;
         let shape = shape
             .ok_or_else(|| Error::invalid_argument("a launch needs `threads` or `workgroups`"));
         let dispatches = shape.and_then(|(shape, counts)| kernel.dispatches(shape, counts));
@@ -250,11 +252,13 @@ impl<'a> Call<'a> {
         } in pieces
         {
             let mut effects = Effects {
-                read: counted.iter().map(|(_, counts)| counts.access()).collect(),
-                written: Vec::new(),
                 origin: Some(origin.clone()),
                 ticket,
+                ..Effects::default()
             };
+            if let Some((_, counts)) = &counted {
+                effects.read.push(counts.access());
+            }
             let mut arguments = Vec::with_capacity(compiled.roles.len());
             for &role in &compiled.roles {
                 arguments.push(match role {
@@ -263,7 +267,7 @@ impl<'a> Call<'a> {
                             effects.read.push(region.access());
                             fixed_storage(region)
                         }
-                        Ready::Value(bytes) => Argument::Bytes(bytes.clone()),
+                        Ready::Value(bytes) => Argument::bytes(bytes),
                         Ready::Storage {
                             region,
                             bound,
@@ -290,7 +294,7 @@ impl<'a> Call<'a> {
                     }
                     Role::Log => kernel.shared.log()?,
                     // The list fills this in.
-                    Role::Ticket => Argument::Bytes(Vec::new()),
+                    Role::Ticket => Argument::Bytes(Bytes::new()),
                     Role::Counts => match &counted {
                         Some((_, counts)) => fixed_storage(counts),
                         None => {
@@ -301,10 +305,10 @@ impl<'a> Call<'a> {
                     },
                     Role::Grid => {
                         let vectors = [first, grid].map(|[x, y, z]| [x, y, z, 0]);
-                        Argument::Bytes(bytemuck::bytes_of(&vectors).to_vec())
+                        Argument::bytes(bytemuck::bytes_of(&vectors))
                     }
-                    Role::Extents => Argument::Bytes(extents.clone()),
-                    Role::Windows => Argument::Bytes(bytemuck::cast_slice(&windows).to_vec()),
+                    Role::Extents => Argument::bytes(&extents),
+                    Role::Windows => Argument::bytes(bytemuck::cast_slice(&windows)),
                 });
             }
             let command = Command::Launch(Dispatch {
@@ -320,9 +324,8 @@ impl<'a> Call<'a> {
 }
 
 /// Checks that every binding is there, is large enough, and is not written under another name.
-fn prepare(kernel: &Inner, given: Vec<Option<Given>>) -> Result<Vec<Ready>> {
+fn prepare(kernel: &Inner, given: Vec<Option<Given>>, ready: &mut SmallVec<[Ready; 8]>) -> Result<()> {
     let bindings = &kernel.shader.interface.bindings;
-    let mut ready = Vec::with_capacity(bindings.len());
     for (index, (binding, given)) in bindings.iter().zip(given).enumerate() {
         let region = match given.ok_or_else(|| kernel.refuse(&binding.name, "is not bound"))? {
             Given::Storage { region, .. } => region,
@@ -335,7 +338,7 @@ fn prepare(kernel: &Inner, given: Vec<Option<Given>>) -> Result<Vec<Ready>> {
                 continue;
             }
             Given::Members(members) => {
-                ready.push(Ready::Value(kernel.finish(binding, members)?));
+                ready.push(Ready::Value(kernel.finish(binding, members)?.into()));
                 continue;
             }
         };
@@ -358,7 +361,7 @@ fn prepare(kernel: &Inner, given: Vec<Option<Given>>) -> Result<Vec<Ready>> {
             is_written,
         });
     }
-    Ok(ready)
+    Ok(())
 }
 
 /// Returns the indices of the values that are in device memory. It copies any that does not start where

@@ -1,5 +1,7 @@
 //! The dispatches that make up a launch, whose size the host knows or the device holds.
 
+use smallvec::SmallVec;
+
 use super::Region;
 use super::count::{Check, GRID_BYTES, Share, Unit, saturate};
 use super::grid::{self, Shape};
@@ -26,11 +28,13 @@ pub(super) struct Piece {
     pub indirect: Option<Region>,
 }
 
+type Pieces = SmallVec<[Piece; 1]>;
+
 /// A launch's dispatches.
 pub(super) struct Dispatches {
     /// With `counted`, the most that it can be.
     pub grid: [u32; 3],
-    pub pieces: Vec<Piece>,
+    pub pieces: Pieces,
     /// How the kernel gets the size of a grid that is on the device, and where that is.
     pub counted: Option<(Counted, Region)>,
 }
@@ -45,7 +49,7 @@ impl Inner {
             workgroups,
             indirect: None,
         });
-        let mut pieces: Vec<_> = pieces.collect();
+        let mut pieces: Pieces = pieces.collect();
         let counted = counts.map(|counts| self.count(&counts, shape, grid, &mut pieces));
         Ok(Dispatches {
             grid,
@@ -60,7 +64,7 @@ impl Inner {
         counts: &Counts,
         at_most: Shape,
         most: [u32; 3],
-        pieces: &mut Vec<Piece>,
+        pieces: &mut Pieces,
     ) -> Result<(Counted, Region)> {
         let total = (most.iter()).fold(1u64, |all, &count| all.saturating_mul(count.into()));
         if total > MAX_WORKGROUPS {

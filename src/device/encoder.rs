@@ -72,11 +72,9 @@ pub(super) fn paused<R>(device: DeviceKey, work: impl FnOnce() -> R) -> R {
     scope(device, None, work).0
 }
 
-/// Adds `list` to what this thread is gathering, or else gives it back.
-pub(super) fn intercept(device: DeviceKey, list: CommandList) -> Option<CommandList> {
-    let mut list = Some(list);
-    with_innermost(device, |open| list.take().map(|list| open.append(list)));
-    list
+/// Moves the commands of `list` to what this thread is gathering. Returns whether it is.
+pub(super) fn intercept(device: DeviceKey, list: &mut CommandList) -> bool {
+    with_innermost(device, |open| open.append(list)).is_some()
 }
 
 /// Tells what this thread is gathering of memory that was taken for it.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::journal::Origin;
 use super::poison::PoisonCell;
 use super::pool::Allocation;
@@ -17,10 +19,12 @@ pub(super) struct Access {
     pub is_whole: bool,
 }
 
+pub(super) type Accesses = SmallVec<[Access; 3]>;
+
 #[derive(Clone, Default)]
 pub(super) struct Effects {
-    pub read: Vec<Access>,
-    pub written: Vec<Access>,
+    pub read: Accesses,
+    pub written: Accesses,
     /// `None` for all but a launch. Those replace what they write.
     pub origin: Option<Origin>,
     /// The argument that tells a checked kernel which launch it is.
@@ -32,8 +36,8 @@ pub(super) struct Effects {
 /// Only this module's parent makes them, from arguments that it has checked, so a driver may trust them.
 #[derive(Clone, Default)]
 pub(super) struct CommandList {
-    commands: Vec<Command>,
-    effects: Vec<Effects>,
+    commands: SmallVec<[Command; 1]>,
+    effects: SmallVec<[Effects; 1]>,
     /// Of the memory that it writes before it reads, so that one run's fault does not poison the next.
     pub scratch: Vec<PoisonCell>,
 }
@@ -42,8 +46,8 @@ impl CommandList {
     pub fn of(mut command: Command, effects: Effects) -> Self {
         stamp(&mut command, &effects, REPLAYED);
         Self {
-            commands: vec![command],
-            effects: vec![effects],
+            commands: smallvec![command],
+            effects: smallvec![effects],
             scratch: Vec::new(),
         }
     }
@@ -54,7 +58,13 @@ impl CommandList {
         self.effects.push(effects);
     }
 
-    pub fn append(&mut self, mut other: Self) {
+    /// Leaves `other` empty.
+    pub fn append(&mut self, other: &mut Self) {
+        // An operation that has a second command is likely to have several.
+        if self.commands.len() == 1 {
+            self.commands.reserve(7);
+            self.effects.reserve(7);
+        }
         self.commands.append(&mut other.commands);
         self.effects.append(&mut other.effects);
         self.scratch.append(&mut other.scratch);

@@ -163,7 +163,7 @@ impl PtxKernel {
                 PtxArg::Read(region) => (region, &mut effects.read),
                 PtxArg::Write(region) => (region, &mut effects.written),
                 PtxArg::Bytes(bytes) => {
-                    launch.arguments.push(Argument::Bytes(bytes.to_vec()));
+                    launch.arguments.push(Argument::bytes(bytes));
                     continue;
                 }
             };

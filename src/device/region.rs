@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::smallvec;
+
 use super::list::{Access, CommandList, Effects};
 use super::poison::Poison;
 use super::pool::Allocation;
@@ -143,7 +145,7 @@ impl Region {
     }
 
     pub fn zero(&self) -> Result<()> {
-        self.replace(Command::Zero(self.span()), Vec::new())
+        self.replace(Command::Zero(self.span()), None)
     }
 
     /// For a new allocation: whole words are cheaper to clear, and the pool leaves room for them.
@@ -152,7 +154,7 @@ impl Region {
             bytes: self.bytes.next_multiple_of(4),
             ..self.span()
         };
-        self.replace(Command::Zero(padded), Vec::new())
+        self.replace(Command::Zero(padded), None)
     }
 
     pub fn copy_from(&self, source: &Self) -> Result<()> {
@@ -168,7 +170,7 @@ impl Region {
                 from: source.span(),
                 to: self.span(),
             },
-            vec![source.access()],
+            Some(source),
         )
     }
 
@@ -199,13 +201,13 @@ impl Region {
     }
 
     /// Queues `command`, which writes the whole region.
-    pub(super) fn replace(&self, command: Command, read: Vec<Access>) -> Result<()> {
+    pub(super) fn replace(&self, command: Command, source: Option<&Self>) -> Result<()> {
         if self.bytes == 0 {
             return self.shared.health.alive();
         }
         let effects = Effects {
-            read,
-            written: vec![self.access()],
+            read: source.into_iter().map(Self::access).collect(),
+            written: smallvec![self.access()],
             ..Effects::default()
         };
         self.shared.submit(CommandList::of(command, effects))

@@ -139,11 +139,11 @@ impl Shared {
     }
 
     /// Queues `list` whole, unless this thread is gathering a longer one.
-    pub fn submit(&self, list: CommandList) -> Result<()> {
+    pub fn submit(&self, mut list: CommandList) -> Result<()> {
         self.health.alive()?;
-        let Some(mut list) = encoder::intercept(self.key(), list) else {
+        if encoder::intercept(self.key(), &mut list) {
             return Ok(());
-        };
+        }
         if let Some(_turn) = self.take_turn() {
             return list.split().try_for_each(|one| self.submit_and_wait(one));
         }

@@ -27,7 +27,7 @@ impl Device {
         let start = Instant::now();
         work()?;
         let mut end = only(Command::Timestamp(Arc::clone(&set), 1));
-        end.append(only(Command::Resolve(Arc::clone(&set), 2)));
+        end.append(&mut only(Command::Resolve(Arc::clone(&set), 2)));
         shared.submit(end)?;
         self.sync()?;
         shared.wait(&*set)?;

@@ -6,6 +6,7 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use bytemuck::Pod;
+use smallvec::smallvec;
 
 use super::encoder;
 use super::list::{CommandList, Effects};
@@ -53,7 +54,7 @@ impl Download {
         let (mut list, mut chunks) = (CommandList::default(), Vec::new());
         for part in region.chunks() {
             let lease = shared.lease(Transfer::Download, part.bytes() as usize)?;
-            list.append(part.download_to(lease.buffer()));
+            list.append(&mut part.download_to(lease.buffer()));
             chunks.push(lease);
         }
         Self::queue(region, list, chunks)
@@ -127,7 +128,7 @@ impl Region {
 
     fn download_to(&self, to: Arc<dyn Staging>) -> CommandList {
         let effects = Effects {
-            read: vec![self.access()],
+            read: smallvec![self.access()],
             ..Effects::default()
         };
         let from = self.span();
@@ -146,14 +147,14 @@ impl Region {
         }
         if data.len() <= MAX_WRITE_BYTES {
             let data = data.to_vec();
-            return self.replace(Command::Write { data, to }, Vec::new());
+            return self.replace(Command::Write { data, to }, None);
         }
         let is_idle = shared.queue().stream.is_idle();
         let start = std::ptr::from_ref(data).cast_mut();
         // SAFETY: an upload only reads, and `InPlace` outlasts it.
         if is_idle && let Some(from) = unsafe { shared.driver.staging_in_place(start) } {
             let _in_place = InPlace(Arc::clone(&from));
-            return self.replace(Command::Upload { from, to }, Vec::new());
+            return self.replace(Command::Upload { from, to }, None);
         }
         for (part, piece) in self.chunks().zip(data.chunks(CHUNK_BYTES)) {
             let lease = shared.lease(Transfer::Upload, piece.len())?;
@@ -163,7 +164,7 @@ impl Region {
             // An old fault goes with the last chunk, once all of the contents are new.
             let is_last = part.offset() + part.bytes() == self.offset() + self.bytes();
             let written = if is_last { self } else { &part };
-            written.replace(Command::Upload { from, to }, Vec::new())?;
+            written.replace(Command::Upload { from, to }, None)?;
             lease.give_back();
         }
         Ok(())

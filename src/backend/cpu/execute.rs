@@ -69,7 +69,7 @@ unsafe fn launch(dispatch: &Dispatch) -> Result<()> {
     if workgroups.contains(&0) {
         return Ok(());
     }
-    // A `Vec<u8>` promises no alignment, so values move to words.
+    // Bytes promise no alignment, so values move to words.
     let mut values: Vec<Vec<u128>> = Vec::new();
     let mut slots = Vec::with_capacity(dispatch.arguments.len());
     for argument in &dispatch.arguments {

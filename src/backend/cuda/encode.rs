@@ -5,6 +5,7 @@ use std::ptr::{self, null_mut};
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUdeviceptr, CUgraphExec, CUstream, CUstreamCaptureMode};
+use smallvec::SmallVec;
 
 use super::api::Status;
 use super::context::{Context, STREAM_NON_BLOCKING};
@@ -85,12 +86,14 @@ unsafe fn launch(context: &Context, stream: CUstream, dispatch: &Dispatch) -> Re
         ptr::from_ref(value).cast_mut().cast()
     }
     let function = dispatch.kernel.get::<Function>()?;
-    let addresses = dispatch.arguments.iter().map(|argument| match argument {
-        Argument::Storage { span, .. } | Argument::Address(span) => address(span),
-        Argument::Bytes(_) => Ok(0),
-    });
-    let addresses = addresses.collect::<Result<Vec<_>>>()?;
-    let mut parameters = Vec::with_capacity(2 * addresses.len());
+    let mut addresses = SmallVec::<[CUdeviceptr; 16]>::new();
+    for argument in &dispatch.arguments {
+        addresses.push(match argument {
+            Argument::Storage { span, .. } | Argument::Address(span) => address(span)?,
+            Argument::Bytes(_) => 0,
+        });
+    }
+    let mut parameters = SmallVec::<[*mut c_void; 32]>::new();
     for (index, (argument, address)) in dispatch.arguments.iter().zip(&addresses).enumerate() {
         match argument {
             Argument::Storage { elements, .. } => {

@@ -297,7 +297,7 @@ impl WgpuStream {
             bytes: start + to.bytes,
         };
         let job = [skew, start, to.bytes, 0].map(|number| number as u32);
-        let job = Argument::Bytes(bytemuck::bytes_of(&job).to_vec());
+        let job = Argument::bytes(bytemuck::bytes_of(&job));
         let workgroups = (start % 4 + to.bytes).div_ceil(SPLICE_BYTES_PER_WORKGROUP);
         let arguments = vec![storage(window), storage(words), job];
         self.launch_own(self.splice_kernel.clone(), workgroups, arguments)
