@@ -13,6 +13,7 @@ mod staging;
 mod stream;
 mod submitter;
 mod survey;
+mod tables;
 #[cfg(test)]
 mod tests;
 

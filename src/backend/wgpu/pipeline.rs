@@ -1,16 +1,13 @@
-//! A kernel as a compute pipeline, with one bind group.
+//! A kernel as a compute pipeline. Its arguments are bind group 0.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::bind_groups::ResourceId;
 use super::gpu::Gpu;
+use super::tables::Tables;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::SlotKind;
-
-/// Of a constant with an array of more than `SHORT_TABLE` elements in it.
-const MAX_CONSTANT_BYTES: u32 = 16 << 10;
-const SHORT_TABLE: u32 = 2047;
 
 /// How one argument reaches the pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,43 +30,11 @@ pub(super) struct Checks {
 pub(super) struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
     layout: wgpu::BindGroupLayout,
+    pub tables: Option<Tables>,
     pub id: ResourceId,
     pub routes: Vec<Route>,
     pub workgroup_threads: u64,
     gpu: Arc<Gpu>,
-}
-
-/// naga gives each thread a copy of a constant that it indexes. NVIDIA's compiler fails on a table
-/// of 64 KiB with a code that wgpu takes for the loss of the device.
-fn check_constants(module: &naga::Module) -> Result<()> {
-    for (_, constant) in module.constants.iter() {
-        let bytes = module.types[constant.ty].inner.size(module.to_ctx());
-        if bytes > MAX_CONSTANT_BYTES && is_long(module, constant.ty) {
-            let name = constant.name.as_deref().unwrap_or_default();
-            let what = format!("the constant `{name}`, which could be a storage buffer instead,");
-            return Err(Error::over_limit(
-                what,
-                bytes.into(),
-                MAX_CONSTANT_BYTES.into(),
-                "bytes",
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn is_long(module: &naga::Module, ty: naga::Handle<naga::Type>) -> bool {
-    match module.types[ty].inner {
-        naga::TypeInner::Array {
-            base,
-            size: naga::ArraySize::Constant(length),
-            ..
-        } => length.get() > SHORT_TABLE || is_long(module, base),
-        naga::TypeInner::Struct { ref members, .. } => {
-            members.iter().any(|it| is_long(module, it.ty))
-        }
-        _ => false,
-    }
 }
 
 impl Pipeline {
@@ -81,10 +46,8 @@ impl Pipeline {
         slots: impl Iterator<Item = (SlotKind, u32)>,
         added: Checks,
     ) -> Result<Self> {
-        check_constants(&module)?;
         if gpu.device.adapter_info().driver == "llvmpipe" {
             crate::shader::round_by_floor_and_ceil(&mut module);
-            crate::shader::select_from_tables(&mut module);
         }
         let mut dynamic_left = gpu
             .device
@@ -125,6 +88,7 @@ impl Pipeline {
             });
         }
 
+        let tables = Tables::take(gpu, &mut module, &entries)?;
         let workgroup_size = module
             .entry_points
             .iter()
@@ -159,12 +123,15 @@ impl Pipeline {
                 label: Some(label),
                 entries: &entries,
             });
+            let layouts = [&layout]
+                .into_iter()
+                .chain(tables.iter().map(|it| &it.layout));
             let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label: Some(label),
                 layout: Some(
                     &device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
                         label: Some(label),
-                        bind_group_layouts: &[Some(&layout)],
+                        bind_group_layouts: &layouts.map(Some).collect::<Vec<_>>(),
                         immediate_size,
                     }),
                 ),
@@ -179,6 +146,7 @@ impl Pipeline {
             Self {
                 pipeline,
                 layout,
+                tables,
                 id: ResourceId::new(),
                 routes,
                 workgroup_threads,

@@ -180,6 +180,9 @@ impl WgpuStream {
         let pass = self.batch.pass();
         pass.set_pipeline(&pipeline.pipeline);
         pass.set_bind_group(0, &bind_group, dynamic_offsets);
+        if let Some(tables) = &pipeline.tables {
+            pass.set_bind_group(1, &tables.group, &[]);
+        }
         if !immediate.is_empty() {
             pass.set_immediates(0, &immediate);
         }

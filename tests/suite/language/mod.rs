@@ -3,7 +3,7 @@
 mod modules;
 mod tint;
 
-use isogpu::{Backend, DeviceKind, ErrorKind, Feature, Language, Translator};
+use isogpu::{Backend, ErrorKind, Feature, Language, Translator};
 
 use crate::builtins::kernel::{each_device_that_has, run, try_run};
 use crate::common::each_device;
@@ -111,6 +111,23 @@ fn a_refusal_has_a_line_and_speaks_of_wgsl() {
 }
 
 #[test]
+fn a_refusal_of_the_whole_entry_point_has_a_line() {
+    let immediates = kernel(
+        "var<immediate> a: u32; var<immediate> b: u32;",
+        "data[0] = a + b;",
+    );
+    let wide = kernel("", "").replace("size(1)", "size(1, 100000)");
+    for (source, line, says) in [
+        (immediates, 1, "only one `var<immediate>`"),
+        (wide, 2, "a workgroup's size is 100000"),
+    ] {
+        let error = Translator::new(&source).interface().unwrap_err();
+        assert_eq!(error.number("line"), Some(line), "{error}");
+        assert!(error.message().contains(says), "{error}");
+    }
+}
+
+#[test]
 fn the_advice_for_a_uniform_array_works() {
     let source = |space| {
         kernel(
@@ -196,25 +213,67 @@ fn a_constant_table_can_be_long() {
     };
     let reads = "data[0] = u32(TRIPLES[data[0]]);";
     each_device(|gpu| {
-        let is_wgpu = !matches!(gpu.info().id.backend(), Backend::Cuda | Backend::Cpu);
-        let length = match gpu.info().kind {
-            _ if !is_wgpu => 70_000,
-            // It takes too long over more.
-            DeviceKind::Software => 2100,
-            _ => 4096,
-        };
-        if is_wgpu {
-            let error = try_run(gpu, &source(4097, reads), 1, &[0]).unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{error}");
-        }
+        let length = 70_000;
         let source = source(length, reads);
         assert_eq!(run(gpu, &source, 1, &[length - 1]), [3 * (length - 1)]);
         let error = try_run(gpu, &source, 1, &[length]).unwrap_err();
         assert_eq!(error.number("length"), Some(length.into()));
     });
+    let copied = source(4097, "var copy = TRIPLES; data[0] = u32(copy[data[0]]);");
+    each_device(|gpu| {
+        if !matches!(gpu.info().id.backend(), Backend::Cuda | Backend::Cpu) {
+            let error = try_run(gpu, &copied, 1, &[0]).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{error}");
+        }
+    });
     let copied = source(65_533, "var copy = TRIPLES; data[0] = u32(copy[data[0]]);");
     let error = Translator::new(&copied).to(Language::Spirv).unwrap_err();
     assert_eq!(error.number("limit"), Some(65_532), "{error}");
+}
+
+#[test]
+fn a_constant_table_can_hold_any_type() {
+    let entries: String = (0..3000)
+        .map(|it| {
+            format!(
+                "Entry({}, vec3(0, -{it}, 1), mat2x2f(0, 0, {it}.5, 0), array(1, {it})),",
+                it % 3 == 0
+            )
+        })
+        .collect();
+    let declarations = format!(
+        "struct Entry {{ on: bool, at: vec3i, turn: mat2x2f, pair: array<u32, 2> }} \
+         const ENTRIES = array({entries}); const NONE = array<vec2u, 5000>(); \
+         fn second(pair: array<u32, 2>) -> u32 {{ return pair[1]; }}"
+    );
+    let body = "let i = data[0]; let one = i32(data[1]); let all = ENTRIES; let entry = all[i];
+        data[0] = u32(entry.on) + 2 * u32(ENTRIES[i + 1].on);
+        data[1] = u32(-ENTRIES[i].at[one]);
+        data[2] = u32(2 * (entry.turn * vec2f(0, 1)).x + ENTRIES[i].turn[one][0] - 0.5);
+        data[3] = second(ENTRIES[i].pair) + NONE[i].y;
+        var copy = ENTRIES[i - 1]; copy.pair[one] += 10; data[4] = copy.pair[1];";
+    each_device(|gpu| {
+        let found = run(gpu, &kernel(&declarations, body), 1, &[2997, 1, 0, 0, 0]);
+        assert_eq!(found, [1, 2997, 3 * 2997 + 1, 2997, 3006]);
+    });
+
+    for (feature, enable, ty) in [
+        (Feature::F16, "enable f16;", "f16"),
+        (Feature::F64, "", "f64"),
+        (Feature::Int64, "", "i64"),
+    ] {
+        let numbers: String = (0..101).map(|it| format!("-{it},")).collect();
+        let tables = format!(
+            "{enable} const ODD = array<i32, 101>({numbers}); const WIDE = array<{ty}, 101>({numbers});"
+        );
+        let source = kernel(
+            &tables,
+            "data[0] = u32(-i32(WIDE[data[0]]) - ODD[data[0]]);",
+        );
+        each_device_that_has(&[feature], |gpu| {
+            assert_eq!(run(gpu, &source, 1, &[99]), [198])
+        });
+    }
 }
 
 #[test]
