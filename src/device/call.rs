@@ -324,7 +324,11 @@ impl<'a> Call<'a> {
 }
 
 /// Checks that every binding is there, is large enough, and is not written under another name.
-fn prepare(kernel: &Inner, given: Vec<Option<Given>>, ready: &mut SmallVec<[Ready; 8]>) -> Result<()> {
+fn prepare(
+    kernel: &Inner,
+    given: Vec<Option<Given>>,
+    ready: &mut SmallVec<[Ready; 8]>,
+) -> Result<()> {
     let bindings = &kernel.shader.interface.bindings;
     for (index, (binding, given)) in bindings.iter().zip(given).enumerate() {
         let region = match given.ok_or_else(|| kernel.refuse(&binding.name, "is not bound"))? {

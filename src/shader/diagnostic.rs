@@ -34,31 +34,45 @@ impl Source {
             .with("limit", limit)
     }
 
-    /// For the few rules that the front end leaves to naga's validator.
+    /// The front end leaves the layout of uniforms to naga's validator. Whatever else that finds is
+    /// in naga's words, which go in the detail. `whole` stands for the kernel.
+    pub(super) fn refusal(&self, error: &WithSpan<ValidationError>, whole: Span) -> Error {
+        let (kind, span) = (ErrorKind::InvalidKernel, narrowest(error).unwrap_or(whole));
+        if let ValidationError::GlobalVariable {
+            name,
+            source: GlobalVariableError::Alignment(_, _, problem),
+            ..
+        } = error.as_inner()
+            && let Some(rule) = misalignment(problem)
+        {
+            let message = format!(
+                "`{name}` breaks the layout rules of its address space: {rule}; `var<storage>` has no such rule"
+            );
+            return self.error(kind, span, &message);
+        }
+        (self.error(kind, span, "this is not valid in a compute shader")).with_detail(cause(error))
+    }
+
+    /// For a module that isogpu has made invalid itself.
     pub(super) fn validation_error(&self, error: &WithSpan<ValidationError>) -> Error {
-        let message = match error.as_inner() {
-            ValidationError::GlobalVariable {
-                name,
-                source: GlobalVariableError::Alignment(_, _, problem),
-                ..
-            } => format!(
-                "`{name}` breaks the layout rules of its address space: {}",
-                misalignment(problem)
-            ),
-            other => {
-                let causes =
-                    std::iter::successors(Some(other as &dyn std::error::Error), |it| it.source());
-                without_handles(&causes.last().map(ToString::to_string).unwrap_or_default())
-            }
-        };
-        // The spans run from the whole function down to the expression at fault.
-        let narrowest = error.spans().last().map_or(Span::UNDEFINED, |at| at.0);
-        self.error(ErrorKind::InvalidKernel, narrowest, &message)
+        let span = narrowest(error).unwrap_or_default();
+        self.error(ErrorKind::InvalidKernel, span, &cause(error))
     }
 }
 
-fn misalignment(problem: &Disalignment) -> String {
-    let rule = match *problem {
+/// The spans run from the whole function down to the expression at fault.
+fn narrowest(error: &WithSpan<ValidationError>) -> Option<Span> {
+    error.spans().last().map(|at| at.0)
+}
+
+fn cause(error: &WithSpan<ValidationError>) -> String {
+    let first: &dyn std::error::Error = error.as_inner();
+    let causes = std::iter::successors(Some(first), |it| it.source());
+    causes.last().unwrap_or(first).to_string()
+}
+
+fn misalignment(problem: &Disalignment) -> Option<String> {
+    Some(match *problem {
         Disalignment::ArrayStride { stride, alignment } => {
             format!("an array's elements are {stride} bytes apart, not a multiple of {alignment}")
         }
@@ -72,17 +86,8 @@ fn misalignment(problem: &Disalignment) -> String {
         } => {
             format!("a member after a struct starts at byte {offset}, before {expected}")
         }
-        ref other => without_handles(&other.to_string()),
-    };
-    format!("{rule}; `var<storage>` has no such rule")
-}
-
-/// naga numbers its expressions and types as `[7]`, which means nothing to the kernel's author.
-fn without_handles(message: &str) -> String {
-    let is_handle =
-        |word: &&str| word.starts_with('[') && word.trim_end_matches([',', ':']).ends_with(']');
-    let words: Vec<_> = message.split(' ').filter(|it| !is_handle(it)).collect();
-    words.join(" ")
+        _ => return None,
+    })
 }
 
 /// The line in which `after` follows `before`, with a row of carets under as much of `span` as it has.

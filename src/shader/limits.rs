@@ -30,6 +30,8 @@ pub(super) const MAX_VALUE_BYTES: u64 = 4 << 20;
 pub(super) const MAX_PARTS: usize = 65_532;
 /// Every device has a lower limit of its own. This one holds for translation too.
 const MAX_WORKGROUP_BYTES: u64 = 16 << 20;
+/// naga's, along each axis. Every device's is lower.
+pub(super) const MAX_WORKGROUP_SIDE: u64 = 1 << 14;
 pub(super) const MAX_FORMAT_BYTES: u64 = 1024;
 pub(super) const MAX_PRINTED_VALUES: u64 = 32;
 /// What a report has room for.
@@ -44,7 +46,7 @@ pub(super) fn check_size(source: &Source) -> Result<()> {
 }
 
 /// Where the entry point's body starts, which stands for the kernel as a whole.
-fn start(module: &Module) -> Span {
+pub(super) fn start(module: &Module) -> Span {
     let mut spans = module.entry_points[0]
         .function
         .body

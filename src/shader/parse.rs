@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use naga::compact::{KeepUnused, compact};
 use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator};
-use naga::{Module, WithSpan};
+use naga::{AddressSpace, Module, WithSpan};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Options, Shader, Source, limits, reflect, texture, wgsl};
@@ -32,10 +32,10 @@ pub(super) fn shader(source: Arc<Source>, options: Options) -> Result<Shader> {
     let declared = reflect::binding_names(&module);
     compact(&mut module, KeepUnused::No);
     check_bindings_differ(&source, &module)?;
-    reflect::refuse_unsupported(&source, &module)?;
+    check_one_immediate(&source, &module)?;
     limits::check_entry_point(&source, &module)?;
 
-    let info = validate(&module).map_err(|error| source.validation_error(&error))?;
+    let info = validate(&module).map_err(|error| source.refusal(&error, limits::start(&module)))?;
     limits::check_values(&source, &module, &info)?;
     let (interface, slots) = reflect::interface(&module, &info, declared, &options);
     texture::lower(Shader {
@@ -69,4 +69,20 @@ fn check_bindings_differ(source: &Source, module: &Module) -> Result<()> {
         return Err(source.error(ErrorKind::InvalidKernel, span, &message));
     }
     Ok(())
+}
+
+fn check_one_immediate(source: &Source, module: &Module) -> Result<()> {
+    let variables = &module.global_variables;
+    let mut immediates = variables
+        .iter()
+        .filter(|it| it.1.space == AddressSpace::Immediate);
+    immediates.nth(1).map_or(Ok(()), |(second, _)| {
+        let message =
+            "an entry point can use only one `var<immediate>`; make them members of a struct";
+        Err(source.error(
+            ErrorKind::InvalidKernel,
+            variables.get_span(second),
+            message,
+        ))
+    })
 }

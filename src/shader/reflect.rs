@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use naga::valid::ModuleInfo;
 use naga::{
-    AddressSpace, Barrier, BuiltIn, Function, GlobalVariable, Handle, Module, Scalar, Span,
-    Statement, StorageAccess, Type, TypeInner,
+    AddressSpace, Barrier, BuiltIn, Function, GlobalVariable, Module, Scalar, Statement,
+    StorageAccess, TypeInner,
 };
 
-use super::{Binding, Interface, Layout, Options, Role, Slot, SlotKind, Source, layout, limits};
-use crate::error::{ErrorKind, Result};
+use super::{Binding, Interface, Layout, Options, Role, Slot, SlotKind, layout, limits};
 use crate::info::Feature;
 
 /// Every function of the module, callees first.
@@ -37,44 +36,6 @@ pub(super) fn binding_names(module: &Module) -> Vec<String> {
         .filter(|(_, variable)| slot_kind(variable).is_some() || variable.binding.is_some())
         .filter_map(|(_, variable)| variable.name.clone())
         .collect()
-}
-
-/// Refuses what naga accepts in a compute shader, but only a graphics API could run.
-pub(super) fn refuse_unsupported(source: &Source, module: &Module) -> Result<()> {
-    let refuse = |span, what: &str| {
-        let message = format!("isogpu does not support {what}");
-        Err(source.error(ErrorKind::Unsupported, span, &message))
-    };
-    let unsupported = |ty: Handle<Type>| match module.types[ty].inner {
-        TypeInner::AccelerationStructure { .. }
-        | TypeInner::RayQuery { .. }
-        | TypeInner::HitObject => Some("ray queries"),
-        TypeInner::BindingArray { .. } => Some("binding arrays"),
-        TypeInner::CooperativeMatrix { .. } => Some("cooperative matrices"),
-        _ => None,
-    };
-
-    // Variables come first, because a type seldom has a place in the source.
-    let globals = &module.global_variables;
-    let globals = globals.iter().map(|(at, it)| (it.ty, globals.get_span(at)));
-    let locals = functions(module).flat_map(|function| {
-        let locals = &function.local_variables;
-        locals.iter().map(|(at, it)| (it.ty, locals.get_span(at)))
-    });
-    let types = module.types.iter().map(|(ty, _)| (ty, Span::UNDEFINED));
-    for (ty, span) in globals.chain(locals).chain(types) {
-        if let Some(what) = unsupported(ty) {
-            return refuse(span, what);
-        }
-    }
-    let mut expressions = functions(module).flat_map(|function| function.expressions.iter());
-    if expressions.any(|(_, it)| matches!(it, naga::Expression::CooperativeLoad { .. })) {
-        return refuse(Span::UNDEFINED, "cooperative matrices");
-    }
-    if module.uses_debug_printf() {
-        return refuse(Span::UNDEFINED, "`debugPrintf`");
-    }
-    Ok(())
 }
 
 /// The interface of the module's one entry point, and a slot for each of its bindings.

@@ -29,6 +29,7 @@ pub(super) struct Facts {
     pub is_plain: bool,
     pub has_bool: bool,
     pub has_atomic: bool,
+    pub has_array: bool,
     pub is_runtime_sized: bool,
     /// The scalar that an automatic conversion would change.
     pub leaf: Option<Scalar>,
@@ -101,6 +102,7 @@ impl Types {
             is_plain: scalar.is_some(),
             has_bool: scalar == Some(Scalar::BOOL),
             has_atomic,
+            has_array: false,
             is_runtime_sized: false,
             leaf: scalar.filter(|_| !has_atomic),
         };
@@ -146,6 +148,7 @@ impl Types {
         let facts = Facts {
             size: stride * u64::from(count),
             depth: element.depth + 1,
+            has_array: true,
             is_runtime_sized: size == ArraySize::Dynamic,
             ..element
         };
@@ -162,6 +165,7 @@ impl Types {
             is_plain: true,
             has_bool: false,
             has_atomic: false,
+            has_array: false,
             is_runtime_sized: false,
             leaf: None,
         };
@@ -175,6 +179,7 @@ impl Types {
             facts.depth = facts.depth.max(own.depth + 1);
             facts.has_bool |= own.has_bool;
             facts.has_atomic |= own.has_atomic;
+            facts.has_array |= own.has_array;
             facts.is_runtime_sized |= own.is_runtime_sized;
             laid_out.push(StructMember {
                 name: Some(member.name.to_owned()),

@@ -301,7 +301,8 @@ fn a_damaged_kernel_is_translated_or_refused_but_never_breaks_the_compiler() {
             let translator = Translator::new(&damaged).strict_float(random.one_in(2));
             match (translator.to(Language::Ptx)).and_then(|_| cpu.kernel_builder(&damaged).build())
             {
-                Err(error) if error.kind() == ErrorKind::Internal => {
+                // A detail is naga's own text, for a mistake that the front end let through.
+                Err(error) if error.kind() == ErrorKind::Internal || error.detail().is_some() => {
                     return Some((error.to_string(), damaged));
                 }
                 Err(_) => continue,

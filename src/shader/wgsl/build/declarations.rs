@@ -172,6 +172,12 @@ impl Builder<'_> {
             MemoryDecorations::VOLATILE,
             find(attributes, "volatile").is_some(),
         );
+        if !memory_decorations.is_empty() && !matches!(space, AddressSpace::Storage { .. }) {
+            return refuse(
+                span,
+                "only a `var<storage>` can be `@coherent` or `@volatile`",
+            );
+        }
         let variable = GlobalVariable {
             name: Some(name.to_owned()),
             space,

@@ -4,7 +4,8 @@ use naga::{Binding, BuiltIn, Scalar, TypeInner, VectorSize};
 
 use super::declarations::find;
 use super::{Builder, Stage, Value};
-use crate::shader::wgsl::refusal::{Checked, refuse, unsupported};
+use crate::shader::limits::MAX_WORKGROUP_SIDE;
+use crate::shader::wgsl::refusal::{Checked, check_limit, refuse, unsupported};
 use crate::shader::wgsl::syntax::tree::{self, Field, Name};
 use crate::shader::wgsl::types::{Shape, Type};
 
@@ -18,6 +19,12 @@ impl Builder<'_> {
         let mut all = [1; 3];
         for (size, expression) in all.iter_mut().zip(sizes) {
             *size = self.count(expression, 1, Stage::Override, "a workgroup's size")?;
+            check_limit(
+                expression.span,
+                "a workgroup's size",
+                (*size).into(),
+                MAX_WORKGROUP_SIDE,
+            )?;
         }
         Ok(all)
     }

@@ -203,7 +203,9 @@ impl Builder<'_> {
             }
             B::And | B::InclusiveOr => (same.filter(|_| !is_float)?, scalar),
             B::ExclusiveOr => (same.filter(|_| !is_float && !is_bool)?, scalar),
-            B::LogicalAnd | B::LogicalOr => (same.filter(|_| is_bool)?, scalar),
+            B::LogicalAnd | B::LogicalOr => {
+                (same.filter(|&it| is_bool && it == Shape::Scalar)?, scalar)
+            }
             _ => (arithmetic_shape(op, a, b).filter(|_| !is_bool)?, scalar),
         };
         Some(Overload {

@@ -169,6 +169,15 @@ impl Builder<'_> {
                 &name["atomic".len()..],
                 "Load" | "Store" | "Add" | "Sub" | "Exchange"
             );
+        if !constant::is_integer(scalar)
+            && matches!(operation, Operation::Atomic(_))
+            && space == Some(AddressSpace::WorkGroup)
+        {
+            return refuse(
+                span,
+                format!("`{name}` on a float needs `var<storage, read_write>`"),
+            );
+        }
         let ty = self.types.scalar(scalar);
         let Some(values) = self
             .try_all_as(&arguments[1..], &[ty; 2][..count], span)?
@@ -287,7 +296,8 @@ impl Builder<'_> {
     }
 
     fn gather(&mut self, value: &Value, mode: GatherMode, span: Span) -> Checked<Option<Value>> {
-        self.across_lanes(Some(value), span, |argument, result| {
+        let is_number = self.leaf(value) != Some(Scalar::BOOL);
+        self.across_lanes(is_number.then_some(value), span, |argument, result| {
             Statement::SubgroupGather {
                 mode,
                 argument,

@@ -87,9 +87,22 @@ impl Texture {
             }
             "Store" => can(StorageAccess::STORE),
             "Gather" => self.class.is_mipmapped() && is_flat,
-            "SampleBaseClampToEdge" => is_filtered || self.class == ImageClass::External,
+            "SampleBaseClampToEdge" => {
+                let is_plain = self.dimension == ImageDimension::D2 && !self.is_arrayed;
+                is_plain && (is_filtered && !self.is_depth() || self.class == ImageClass::External)
+            }
             _ if function.contains("Compare") => is_filtered && self.is_depth(),
-            _ if function.starts_with("Atomic") => can(StorageAccess::ATOMIC),
+            _ if function.starts_with("Atomic") => {
+                use naga::StorageFormat::{R32Sint, R32Uint, R64Uint};
+                can(StorageAccess::ATOMIC)
+                    && matches!(
+                        self.class,
+                        ImageClass::Storage {
+                            format: R32Uint | R32Sint | R64Uint,
+                            ..
+                        }
+                    )
+            }
             _ => is_filtered,
         }
     }

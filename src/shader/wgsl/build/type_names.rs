@@ -284,6 +284,9 @@ impl Builder<'_> {
             _ if facts.is_runtime_sized && !is_storage => {
                 "an array with no length must be in `storage`"
             }
+            AddressSpace::Immediate if facts.has_array => {
+                "an array must be in `uniform` or `storage`"
+            }
             AddressSpace::WorkGroup => return Ok(()),
             _ if facts.has_atomic && !is_storage => "atomics must be in `workgroup` or `storage`",
             _ => return Ok(()),
