@@ -42,6 +42,19 @@ fn change(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) g
     publish(own, thread, group);
 }
 
+// Σ|spectrum|² in x, and Σ|spectrum − field|² in y, where `field` is another spectrum.
+@compute @workgroup_size(THREADS)
+fn difference(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) group: vec3<u32>) {
+    var own = vec4<real>();
+    for (var point = group.x * THREADS + thread; point < POINTS; point += PARTS * THREADS) {
+        let at = group.y * POINTS + point;
+        let apart = spectrum[at] - field[at];
+        own.x += dot(spectrum[at], spectrum[at]);
+        own.y += dot(apart, apart);
+    }
+    publish(own, thread, group);
+}
+
 // The mean power in x, and the part of it within EDGE points of an end of the window: in time in y,
 // and in frequency in z.
 @compute @workgroup_size(THREADS)

@@ -6,7 +6,7 @@ use super::Console;
 use crate::device::{Device, DeviceBuilder};
 use crate::error::{Error, Result};
 use crate::info::Profile;
-use crate::io::{self, Array, DType, Decimal, Loaded, ReadOptions};
+use crate::io::{self, Array, DType, Decimal, Format, Loaded, Output, ReadOptions};
 
 // Doc comments on these groups would replace the description of each command that takes them.
 
@@ -97,8 +97,9 @@ fn run_with_fallback<T>(
         if let Some(failure) = failure.take() {
             console.warning(format_args!("{failure}; going on with {id}"));
         }
-        for why in &gpu.skipped()[told..] {
-            console.notice(format_args!("using {id}, not {why}"));
+        let reasons = Vec::from_iter(gpu.skipped()[told..].iter().map(|why| why.to_string()));
+        if !reasons.is_empty() {
+            console.notice(format_args!("using {id}, not {}", reasons.join("; nor ")));
         }
         told = gpu.skipped().len();
         let result = work(gpu).and_then(|value| gpu.sync().map(|()| value));
@@ -138,7 +139,7 @@ impl InputArgs {
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 pub(super) struct TableArgs {
-    /// Read one column of a text table, by its heading or by its number from 0
+    /// Read one column of a text table, by its heading or by its number from 0; or one channel of a .wav
     #[arg(long, value_name = "NAME|N", help_heading = "Input")]
     pub column: Option<String>,
 
@@ -152,9 +153,31 @@ impl TableArgs {
         ReadOptions {
             column: self.column.clone(),
             decimal: self.decimal,
+            takes_standard_input: true,
             ..ReadOptions::default()
         }
     }
+}
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub(super) struct FormatArgs {
+    /// The output's format, as for `-o -` [default: what its extension names, else npy]
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<Format>,
+}
+
+impl FormatArgs {
+    /// Checks now that an array can go to `path`, so that no long run is wasted.
+    pub(super) fn output<'a>(&self, path: &'a Path, console: &Console) -> Result<Output<'a>> {
+        let output = Output::new(path, self.format);
+        output.check()?.inspect(|it| console.warning(it));
+        Ok(output)
+    }
+}
+
+/// As [`FormatArgs::output`], where the path alone says how.
+pub(super) fn check_output<'a>(path: &'a Path, console: &Console) -> Result<Output<'a>> {
+    FormatArgs::default().output(path, console)
 }
 
 /// Tells the user how a file was read, and returns its array.

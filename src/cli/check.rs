@@ -127,8 +127,8 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
             .iter()
             .filter(|it| it.1 != Path::new("")),
     );
-    (args.save.iter().chain(outputs.iter().map(|it| &it.1)))
-        .try_for_each(|it| io::check_writable(it))?;
+    args.save.iter().try_for_each(|it| io::check_writable(it))?;
+    (outputs.iter()).try_for_each(|it| super::args::check_output(&it.1, console).map(drop))?;
 
     let bar = console.progress(cases.len() as u64 * u64::from(args.repeat));
     bar.set_message("probing the devices");

@@ -1,10 +1,12 @@
 //! Standard output for results, standard error for progress and notices.
 //!
 //! Text may hold colour codes: they are taken out for a pipe and under `NO_COLOR`. Nothing here
-//! panics on a closed pipe, as `println!` does.
+//! panics on a closed pipe, as `println!` does. When an output file goes to standard output, the
+//! result goes to standard error.
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use clap::builder::styling::{AnsiColor, Style};
@@ -46,15 +48,18 @@ impl Console {
             return self.print(text().to_string().trim_end_matches('\n'));
         }
         match serde_json::to_string_pretty(value) {
-            Ok(json) => self.print(json),
+            Ok(json) => self.print(escape_json(&json)),
             Err(cause) => drop(self.failure.set(cause.to_string())),
         }
     }
 
     /// Prints a line on standard output, whatever `--json` says.
     pub(super) fn print(&self, text: impl Display) {
-        let line = format!("{text}\n");
-        self.keep_failure(|| anstream::stdout().write_all(line.as_bytes()));
+        let line = keeping_styles(&text.to_string()) + "\n";
+        self.keep_failure(|| match crate::io::is_standard_output_taken() {
+            true => anstream::stderr().write_all(line.as_bytes()),
+            false => anstream::stdout().write_all(line.as_bytes()),
+        });
     }
 
     /// Prints exactly these bytes on standard output.
@@ -115,4 +120,41 @@ impl Console {
             let _ = self.failure.set(cause.to_string());
         }
     }
+}
+
+/// A file's name, safe to print.
+pub(super) fn shown(path: &Path) -> String {
+    printable(&path.display().to_string())
+}
+
+pub(super) fn is_plain(text: &str) -> bool {
+    printable(text) == text
+}
+
+/// Spells out all that could drive a terminal or reorder text, but for line breaks, tabs and our own styles.
+fn keeping_styles(text: &str) -> String {
+    const KEPT: [&str; 9] = [
+        "\n", "\t", "\x1b[0m", "\x1b[1m", "\x1b[2m", "\x1b[31m", "\x1b[32m", "\x1b[33m", "\x1b[36m",
+    ];
+    let (mut shown, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(at) = rest.find(['\n', '\t', '\x1b']) {
+        let kept = KEPT.into_iter().find(|it| rest[at..].starts_with(it));
+        let end = if kept.is_some() { at } else { at + 1 };
+        shown += &printable(&rest[..end]);
+        shown += kept.unwrap_or_default();
+        rest = &rest[end + kept.map_or(0, str::len)..];
+    }
+    shown + &printable(rest)
+}
+
+/// JSON itself escapes only the first 32 characters. This escapes the rest, and parses as the same value.
+fn escape_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character < '\x7f' || is_plain(character.encode_utf8(&mut [0; 4])) {
+            true => escaped.push(character),
+            false => escaped += &format!("\\u{:04x}", u32::from(character)),
+        }
+    }
+    escaped
 }

@@ -5,6 +5,7 @@ use super::console::{BOLD, DIM};
 use super::{Console, Status};
 use crate::device::{Device, Survey};
 use crate::info::DeviceInfo;
+use crate::parity::render::printable;
 
 /// List each device with its limits and features, and say why a backend is missing
 #[derive(clap::Args)]
@@ -69,7 +70,7 @@ fn describe(info: &DeviceInfo) -> String {
         size(limits.workgroup_bytes.into())
     );
     let rows = [
-        ("like", info.like.clone()),
+        ("like", info.like.as_deref().map(printable)),
         ("driver", Some(info.driver.clone())),
         ("memory", limits.memory_bytes.map(size)),
         ("cores", limits.compute_units.map(|units| units.to_string())),

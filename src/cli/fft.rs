@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use num_complex::Complex;
 
-use super::args::{DeviceArgs, InputArgs, ProfileArgs};
+use super::args::{DeviceArgs, FormatArgs, InputArgs, ProfileArgs};
+use super::console::shown;
 use super::{Console, Status};
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::io::{self, Array, DType, Element, Shape};
+use crate::io::{Array, DType, Element, Shape};
 use crate::ops::fft::{FftDescription, Norm, Real, resolve_axes};
 
 /// Fourier-transform an array, as numpy.fft does
@@ -19,11 +20,11 @@ use crate::ops::fft::{FftDescription, Norm, Real, resolve_axes};
     f16, f32 and c64 are transformed in single precision, and all other types in double, as in NumPy.\n\
     `--dtype f32` reads integers or a text table for single precision.")]
 pub(super) struct Args {
-    /// A .npy file, a text table (.csv, .tsv, .txt) or raw binary (.bin, .raw)
+    /// The array: .npy, .npz, .mat, .wav, a text table or raw binary; FILE:NAME picks from an archive, and - is standard input
     #[arg(value_name = "IN")]
     input: PathBuf,
 
-    /// Where the result goes, in the format that the extension names
+    /// Where the result goes, in the format that the extension names; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
@@ -58,6 +59,9 @@ pub(super) struct Args {
     strict_float: bool,
 
     #[command(flatten)]
+    format: FormatArgs,
+
+    #[command(flatten)]
     reading: InputArgs,
 
     #[command(flatten)]
@@ -75,7 +79,8 @@ enum NormName {
 }
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
-    io::check_writable(&args.output)?;
+    let output = args.format.output(&args.output, console)?;
+    output.check_spares(&args.input)?;
     let (input, signal_shape) = args.prepared(args.reading.read(&args.input, console)?, console)?;
     let ((result, plan), gpu) = args.profile.run(&args.device.builder()?, console, |gpu| {
         match input.dtype().real() {
@@ -83,12 +88,12 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
             _ => args.transform::<f64>(gpu, &input, &signal_shape),
         }
     })?;
-    io::write_array(&args.output, &result)?;
+    output.stage(&result)?.commit()?;
 
-    let (device, dtype, path) = (gpu.info().id, result.dtype(), args.output.display());
+    let (device, dtype, path) = (gpu.info().id, result.dtype(), shown(&args.output));
     let summary = serde_json::json!({
         "device": device,
-        "output": path.to_string(),
+        "output": args.output.display().to_string(),
         "dtype": dtype.name(),
         "shape": result.shape(),
         "plan": plan,

@@ -12,6 +12,7 @@ mod inspect;
 mod printed;
 mod propagate;
 mod run;
+mod signals;
 mod sort;
 mod translate;
 mod worker;
@@ -84,7 +85,7 @@ enum Status {
     Failure = 1,
     /// The call or its input was wrong.
     Misuse = 2,
-    /// What a shell reports for a process that Ctrl-C ended.
+    /// Ctrl-C. Another signal has its own number in place of this.
     Interrupted = 130,
 }
 
@@ -104,10 +105,11 @@ impl Status {
 
 /// The whole of the `isogpu` binary. It is here to reach the crate's private modules, and is not API.
 pub fn cli_main() -> ExitCode {
+    quieten_wayland();
     let status = match Cli::try_parse() {
         Ok(cli) => {
             let console = Console::new(cli.json);
-            exit_on_ctrl_c(console.clone());
+            signals::install(console.clone());
             let outcome = cli.command.run(&console).map_err(typed);
             match outcome.and_then(|status| console.finish().map(|()| status)) {
                 Ok(status) => status,
@@ -119,7 +121,20 @@ pub fn cli_main() -> ExitCode {
         }
         Err(refusal) => report_usage(&refusal),
     };
-    ExitCode::from(status as u8)
+    ExitCode::from(match status {
+        Status::Interrupted => signals::exit_status(),
+        other => other as u8,
+    })
+}
+
+/// Mesa asks Wayland which GPU has the screen, and with this unset Wayland prints "error: XDG_RUNTIME_DIR…".
+fn quieten_wayland() {
+    let folder = std::env::var_os("XDG_RUNTIME_DIR").unwrap_or_default();
+    if cfg!(target_os = "linux") && !std::path::Path::new(&folder).is_absolute() {
+        // SAFETY: this is the first thing that the process does, so it has no other thread.
+        // Nothing can be found or made under this path, so the answer is the same, without the noise.
+        unsafe { std::env::set_var("XDG_RUNTIME_DIR", "/dev/null") };
+    }
 }
 
 /// The library's error behind `error`, under whatever context a command put around it.
@@ -144,6 +159,10 @@ fn report_usage(refusal: &clap::Error) -> Status {
         let complaint = complaint.split("\n\nFor more").next().unwrap_or_default();
         let message = complaint.trim_start_matches("error: ").trim();
         Console::new(true).error(&Error::invalid_argument(message));
+    } else if is_error && std::env::args_os().any(|it| !console::is_plain(&it.to_string_lossy())) {
+        // The complaint quotes an argument, which a wildcard may have taken from a file's name.
+        let text = refusal.render().to_string();
+        Console::new(false).error(&Error::invalid_argument(text.trim_start_matches("error: ")));
     } else {
         let _ = refusal.print();
     }
@@ -151,15 +170,4 @@ fn report_usage(refusal: &clap::Error) -> Status {
         true => Status::Misuse,
         false => Status::Success,
     }
-}
-
-/// Ends the process at once. Outputs are staged, so the old files stay whole.
-fn exit_on_ctrl_c(console: Console) {
-    // Without the handler Ctrl-C still ends the process, and only leaves a temporary file behind.
-    let _ = ctrlc::set_handler(move || {
-        crate::io::discard_unfinished_and_exit(|| {
-            console.error(&Error::new(ErrorKind::Interrupted, "interrupted"));
-            Status::Interrupted as i32
-        })
-    });
 }

@@ -237,7 +237,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     let extent = (options.extent())
         .ok_or_else(|| Error::invalid_argument("a launch needs --threads or --workgroups"))?;
     let kernel = PreparedKernel::new(&options.spec(&args.kernel)?)?;
-    check_outputs(&options.outputs)?;
+    check_outputs(&options.outputs, console)?;
     let inputs = options.read_inputs(&kernel, console)?;
     let launch = kernel.bind(extent, inputs, &options.output_names(), &options.shapes)?;
     for (name, dtype, shape) in launch.arrays() {
@@ -326,9 +326,9 @@ fn within<T>(
     })
 }
 
-fn check_outputs(outputs: &[(String, PathBuf)]) -> Result<()> {
+fn check_outputs(outputs: &[(String, PathBuf)], console: &Console) -> Result<()> {
     for (at, (name, path)) in outputs.iter().enumerate() {
-        io::check_writable(path)?;
+        super::args::check_output(path, console)?;
         let absolute = |path| std::path::absolute(path).ok();
         if let Some((earlier, _)) = outputs[..at]
             .iter()

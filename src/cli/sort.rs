@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::args::{DeviceArgs, InputArgs, ProfileArgs, announce};
+use super::args::{DeviceArgs, FormatArgs, InputArgs, ProfileArgs, announce, check_output};
+use super::console::shown;
 use super::{Console, Status};
 use crate::error::{Error, Result};
 use crate::io::{self, Array, DType, Element, ReadOptions, Shape};
@@ -18,11 +19,11 @@ const PROGRESS_STEPS: f64 = 100.0;
     isogpu sort scores.npy -o ranking.npy --argsort --descending\n  \
     isogpu sort keys.npy -o sorted.npy --values ids.npy --values-out sorted-ids.npy")]
 pub(super) struct Args {
-    /// The keys, of any integer or float type: .npy, a text table or raw binary
+    /// The keys, of any integer or float type: .npy, .npz, .mat, .wav, a text table or raw binary; FILE:NAME picks from an archive, and - is standard input
     #[arg(value_name = "IN")]
     keys: PathBuf,
 
-    /// Where the sorted keys go, or with --argsort the indices. It may be IN
+    /// Where the sorted keys go, or with --argsort the indices. It may be IN, or - for standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
@@ -47,6 +48,9 @@ pub(super) struct Args {
     values_dtype: Option<DType>,
 
     #[command(flatten)]
+    format: FormatArgs,
+
+    #[command(flatten)]
     input: InputArgs,
 
     #[command(flatten)]
@@ -57,12 +61,18 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
-    io::check_writable(&args.output)?;
-    if let Some(values_out) = &args.values_out {
-        io::check_writable(values_out)?;
-        if destination(values_out) == destination(&args.output) {
-            return Err(Error::invalid_argument("-o and --values-out name the same file").into());
-        }
+    let output = args.format.output(&args.output, console)?;
+    let values_output = (args
+        .values_out
+        .as_deref()
+        .map(|it| check_output(it, console)))
+    .transpose()?;
+    let file = |output: &io::Output| io::destination(output.path());
+    if values_output.as_ref().map(file) == Some(file(&output)) {
+        return Err(Error::invalid_argument("-o and --values-out name the same file").into());
+    }
+    for input in args.values.iter().chain([&args.keys]) {
+        (values_output.iter().chain([&output])).try_for_each(|it| it.check_spares(input))?;
     }
     let keys = args.input.read(&args.keys, console)?;
     let dtype = keys.dtype();
@@ -91,36 +101,28 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
 
     let result = values.as_ref().filter(|_| args.argsort).unwrap_or(&keys);
     // Neither file is replaced until both are whole.
-    let mut staged = vec![io::stage_array(&args.output, result)?];
-    if let (Some(path), Some(values)) = (&args.values_out, &values) {
-        staged.push(io::stage_array(path, values)?);
+    let mut staged = vec![output.stage(result)?];
+    if let (Some(output), Some(values)) = (&values_output, &values) {
+        staged.push(output.stage(values)?);
     }
     staged.into_iter().try_for_each(io::Staged::commit)?;
 
-    let (device, output) = (gpu.info().id, args.output.display());
+    let device = gpu.info().id;
     let summary = json!({
         "device": device,
         "dtype": dtype.name(),
         "shape": keys.shape(),
-        "output": output.to_string(),
+        "output": args.output.display().to_string(),
         "values_output": args.values_out.as_ref().map(|path| path.display().to_string()),
     });
     console.result(&summary, || {
         format!(
-            "sorted {} {dtype} keys on {device} into {output}",
-            keys.len()
+            "sorted {} {dtype} keys on {device} into {}",
+            keys.len(),
+            shown(&args.output)
         )
     });
     Ok(Status::Success)
-}
-
-/// The file that `path` names, whether or not it exists yet.
-fn destination(path: &Path) -> PathBuf {
-    let through_parent = || {
-        let path = std::path::absolute(path).ok()?;
-        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
-    };
-    (path.canonicalize().ok().or_else(through_parent)).unwrap_or_else(|| path.to_owned())
 }
 
 /// The sort moves whole words, so a narrower type becomes a 32-bit one with the same order.
@@ -197,9 +199,8 @@ fn sort_as<K: Number + Element>(
 fn read_values(path: &Path, args: &Args, keys: &Array, console: &Console) -> Result<Array> {
     let options = ReadOptions {
         dtype: args.values_dtype,
-        decimal: args.input.table.decimal,
-        shape: args.input.shape.clone(),
-        ..ReadOptions::default()
+        column: None,
+        ..args.input.options()
     };
     let values = announce(io::read_array(path, &options)?, console);
     let refusal = if values.shape() != keys.shape() {

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::scalar::Fit;
-use super::{DType, Element, Scalar};
-use crate::error::{Error, ErrorKind, Result};
+use super::{DType, Element, Scalar, try_zeros};
+use crate::error::{Error, Result};
 
 /// NumPy's own limit.
 pub(super) const MAX_AXES: usize = 64;
@@ -23,15 +23,11 @@ impl Array {
     /// Costs no memory until it is written, so fill it through `as_mut_slice` to hold a result once.
     pub(crate) fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
         let bytes = byte_count(dtype, shape)?;
-        let words = bytemuck::try_zeroed_vec(bytes.div_ceil(8)).map_err(|()| {
-            let message = format!("the host has no room for an array of {bytes} bytes");
-            Error::new(ErrorKind::LimitExceeded, message).with("requested", bytes)
-        })?;
         Ok(Self {
             dtype,
             shape: shape.to_vec(),
             len: bytes / dtype.size(),
-            words,
+            words: try_zeros(bytes.div_ceil(8))?,
         })
     }
 

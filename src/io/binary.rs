@@ -17,7 +17,7 @@ pub(super) struct Layout {
 
 /// Fills `array` from `reader`, without ever holding a second copy.
 pub(super) fn read(reader: &mut dyn Read, layout: Layout, array: &mut Array) -> io::Result<()> {
-    if layout.fortran && array.shape().len() > 1 {
+    if layout.fortran && array.shape().iter().filter(|&&axis| axis > 1).count() > 1 {
         read_transposed(reader, array)?;
     } else {
         reader.read_exact(array.bytes_mut())?;
@@ -46,31 +46,38 @@ fn swap_bytes(bytes: &mut [u8], width: usize) {
 }
 
 fn read_transposed(reader: &mut dyn Read, array: &mut Array) -> io::Result<()> {
-    let size = array.dtype().size();
-    let shape = array.shape().to_vec();
-    let strides: Vec<usize> = (1..=shape.len())
-        .map(|next| size * shape[next..].iter().product::<usize>())
-        .collect();
+    let (size, mut places) = (array.dtype().size(), column_major(array.shape()));
     let target = array.bytes_mut();
-
-    let mut position = vec![0; shape.len()];
-    let mut offset = 0;
     let mut piece = vec![0; PIECE_BYTES.min(target.len())];
     for start in (0..target.len()).step_by(PIECE_BYTES) {
         let piece = &mut piece[..PIECE_BYTES.min(target.len() - start)];
         reader.read_exact(piece)?;
-        for element in piece.chunks_exact(size) {
-            target[offset..offset + size].copy_from_slice(element);
-            for axis in 0..shape.len() {
-                position[axis] += 1;
-                offset += strides[axis];
-                if position[axis] < shape[axis] {
-                    break;
-                }
-                position[axis] = 0;
-                offset -= strides[axis] * shape[axis];
-            }
+        for (element, place) in piece.chunks_exact(size).zip(&mut places) {
+            target[place * size..][..size].copy_from_slice(element);
         }
     }
     Ok(())
+}
+
+/// Where each element is in C order, when they are taken with the first axis varying fastest.
+pub(super) fn column_major(shape: &[usize]) -> impl Iterator<Item = usize> + use<> {
+    // The length, the stride and the present index of each axis.
+    let mut axes: Vec<[usize; 3]> = (0..shape.len())
+        .filter(|&axis| shape[axis] > 1)
+        .map(|axis| [shape[axis], shape[axis + 1..].iter().product(), 0])
+        .collect();
+    let mut next = 0;
+    (0..shape.iter().product::<usize>()).map(move |_| {
+        let place = next;
+        for [len, stride, index] in &mut axes {
+            *index += 1;
+            next += *stride;
+            if index < len {
+                break;
+            }
+            *index = 0;
+            next -= *stride * *len;
+        }
+        place
+    })
 }

@@ -1,27 +1,33 @@
 //! NumPy's `.npz`: a zip archive of `.npy` files.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read, Write};
 
 use flate2::read::DeflateDecoder;
-use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder};
+use parking_lot::Mutex;
+use rawzip::{
+    CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipArchiveWriter, ZipLocator,
+};
 
-use super::{Array, invalid_file, npy, read_failure};
+use super::source::{ReadSeek, Source};
+use super::{
+    Array, MAX_EXPANDED_BYTES, MAX_MEMBERS, ReadOptions, invalid_file, listed, npy, read_failure,
+};
 use crate::error::{Error, ErrorKind, Result};
 
-const MAX_MEMBERS: usize = 10_000;
-/// A small file could otherwise ask for all the memory there is.
-const MAX_EXPANDED_BYTES: u64 = 1 << 30;
-const NAMES_SHOWN: usize = 20;
+/// rawzip has the like, but does not export its type.
+struct Seeker(Mutex<Box<dyn ReadSeek>>);
 
-/// Whether a file that starts so is a zip archive, full or empty.
-pub(super) fn starts(start: &[u8]) -> bool {
-    start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06")
+impl ReaderAt for Seeker {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let mut reader = self.0.lock();
+        reader.seek(io::SeekFrom::Start(offset))?;
+        reader.read(buffer)
+    }
 }
 
 pub(super) struct Archive {
-    zip: ZipArchive<FileReader>,
+    zip: ZipArchive<Seeker>,
     /// By the array's name, which is the member's without `.npy`.
     members: BTreeMap<String, (ZipArchiveEntryWayfinder, CompressionMethod)>,
 }
@@ -33,12 +39,12 @@ fn damaged(cause: rawzip::Error) -> Error {
 }
 
 impl Archive {
-    pub fn open(file: File) -> Result<Self> {
-        if !file.metadata().map_err(read_failure)?.is_file() {
-            return Err(invalid_file("a zip archive cannot be read from a pipe"));
-        }
+    pub fn open(source: Source) -> Result<Self> {
+        let (reader, size) = source.seekable()?;
         let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
-        let zip = ZipArchive::from_file(file, &mut buffer).map_err(damaged)?;
+        let zip = ZipLocator::new()
+            .locate_in_reader(Seeker(Mutex::new(reader)), &mut buffer, size)
+            .map_err(|(_, cause)| damaged(cause))?;
         let (mut members, mut entries) = (BTreeMap::new(), zip.entries(&mut buffer));
         let mut has_others = false;
         while let Some(entry) = entries.next_entry().map_err(damaged)? {
@@ -71,8 +77,10 @@ impl Archive {
         self.members.keys().cloned().collect()
     }
 
-    /// The array called `name`, or else the only one.
-    pub fn read(&self, name: Option<&str>, notices: &mut Vec<String>) -> Result<Array> {
+    /// The array that `options` names, or else the only one.
+    pub fn read(&self, options: &ReadOptions, notices: &mut Vec<String>) -> Result<Array> {
+        let default = (options.default_member.as_ref()).filter(|it| self.members.contains_key(*it));
+        let name = options.member.as_ref().or(default);
         let found = match name {
             Some(name) => self.members.get_key_value(name),
             None => self
@@ -81,12 +89,7 @@ impl Archive {
                 .filter(|_| self.members.len() == 1),
         };
         let Some((name, &(wayfinder, method))) = found else {
-            let names = self
-                .members
-                .keys()
-                .take(NAMES_SHOWN)
-                .map(|it| format!("`{it}`"));
-            let names = Vec::from_iter(names).join(", ");
+            let names = listed(self.members.keys());
             return Err(Error::invalid_argument(match name {
                 _ if names.is_empty() => "the archive is empty".to_owned(),
                 Some(name) => format!("it has no array `{name}`, only {names}"),
@@ -134,7 +137,26 @@ impl Archive {
         }
         let array = npy::read(&mut contents, Some(bytes), notices)?;
         // The checksum is tested at the member's end.
-        std::io::copy(&mut contents, &mut std::io::sink()).map_err(read_failure)?;
+        io::copy(&mut contents, &mut io::sink()).map_err(read_failure)?;
         Ok(array)
     }
+}
+
+/// Uncompressed, as `numpy.savez` writes.
+pub(super) fn write(writer: &mut dyn Write, arrays: &[(&str, &Array)]) -> io::Result<()> {
+    // A closed pipe has to be seen for what it is.
+    let plain = |error: rawzip::Error| match error.kind() {
+        rawzip::ErrorKind::IO(cause) => io::Error::new(cause.kind(), cause.to_string()),
+        _ => io::Error::other(error),
+    };
+    let mut zip = ZipArchiveWriter::new(writer);
+    for (name, array) in arrays {
+        let name = format!("{name}.npy");
+        let (mut entry, config) = zip.new_file(name.as_str()).start().map_err(plain)?;
+        let mut member = config.wrap(&mut entry);
+        npy::write(&mut member, array)?;
+        let (_, descriptor) = member.finish().map_err(plain)?;
+        entry.finish(descriptor).map_err(plain)?;
+    }
+    zip.finish().map(drop).map_err(plain)
 }

@@ -1,61 +1,65 @@
 //! Text files, whichever system or editor saved them.
 
-use std::io::Read;
+use std::borrow::Cow;
 use std::path::Path;
 
-use super::{in_file, invalid_file, open, read_failure};
-use crate::error::Result;
+use encoding_rs::{Encoding, UTF_8};
+
+use super::source::Source;
+use super::{check_room, in_file, invalid_file};
+use crate::error::{Error, Result};
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark, and ends every line with `\n`.
 ///
 /// Bytes of another encoding become U+FFFD, which is harmless in a comment and an error elsewhere.
 /// Errors name the file.
 pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
-    let (mut file, size) = open(path).map_err(in_file(path))?;
-    decode(&mut file, size, max_bytes).map_err(in_file(path))
+    let text = Source::open(path).and_then(|source| decode(source, max_bytes));
+    text.map_err(in_file(path))
 }
 
-/// Reads a whole file as it is. Errors name the file.
-pub(crate) fn read_bytes(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
-    let (mut file, size) = open(path).map_err(in_file(path))?;
-    read_all(&mut file, size, max_bytes).map_err(in_file(path))
+/// As [`read_text`], for what `-` names.
+#[cfg(feature = "cli")]
+pub(crate) fn read_standard_input(max_bytes: u64) -> Result<String> {
+    let text = Source::standard_input().and_then(|source| decode(source, max_bytes));
+    text.map_err(in_file(Path::new("-")))
 }
 
-/// Reads a whole file of at most `max_bytes`. `size` is its size, unless it is a pipe.
-pub(super) fn read_all(
-    reader: &mut dyn Read,
-    size: Option<u64>,
-    max_bytes: u64,
-) -> Result<Vec<u8>> {
-    let too_large = || {
-        invalid_file(format!("it is larger than the limit of {max_bytes} bytes"))
-            .with("limit", max_bytes)
-    };
-    let expected = size.unwrap_or(0);
-    if expected > max_bytes {
-        return Err(too_large());
+/// UTF-8 is held once.
+pub(super) fn decode(source: Source, max_bytes: u64) -> Result<String> {
+    let mut bytes = source.read_all(max_bytes)?;
+    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
+    bytes.drain(..mark);
+    if encoding != UTF_8 || str::from_utf8(&bytes).is_err() {
+        check_room::<[u8; 3]>(bytes.len())?;
+        if let Cow::Owned(text) = encoding.decode_without_bom_handling(&bytes).0 {
+            bytes = text.into_bytes();
+        }
     }
-    let mut bytes = Vec::new();
-    (bytes.try_reserve_exact(expected as usize)).map_err(|error| read_failure(error.into()))?;
-    (reader.take(max_bytes + 1).read_to_end(&mut bytes)).map_err(read_failure)?;
-    if bytes.len() as u64 > max_bytes {
-        return Err(too_large());
-    }
-    Ok(bytes)
-}
-
-pub(super) fn decode(reader: &mut dyn Read, size: Option<u64>, max_bytes: u64) -> Result<String> {
-    let bytes = read_all(reader, size, max_bytes)?;
-    let mut text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
-    drop(bytes);
-    if text.contains('\0') {
+    if bytes.contains(&0) {
         return Err(invalid_file(
             "it has zero bytes, so it is binary, or UTF-16 without a byte-order mark; save it as UTF-8 text",
         ));
     }
-    if text.contains('\r') {
-        text = text.replace("\r\n", "\n");
-        text = text.replace('\r', "\n");
+    if bytes.contains(&b'\r') {
+        let mut follows_return = false;
+        bytes.retain_mut(|byte| {
+            let is_kept = !(follows_return && *byte == b'\n');
+            follows_return = *byte == b'\r';
+            if follows_return {
+                *byte = b'\n';
+            }
+            is_kept
+        });
     }
-    Ok(text)
+    String::from_utf8(bytes).map_err(|error| Error::internal(error.to_string()))
+}
+
+/// The start of a file as text, unless it is binary.
+pub(super) fn sample(start: &[u8]) -> Option<Cow<'_, str>> {
+    let text = UTF_8.decode(start).0;
+    let is_binary = |c: char| c.is_ascii_control() && !c.is_ascii_whitespace() && c != '\x1a';
+    // A heading may have a few letters in another encoding.
+    let is_garbled = text.matches('\u{fffd}').count() * 8 > text.chars().count();
+    (!text.contains(is_binary) && !is_garbled).then_some(text)
 }

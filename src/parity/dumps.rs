@@ -41,7 +41,7 @@ impl Dump {
             dump.is_folder = true;
             dump.add_folder(path, "", notices)?;
         } else {
-            dump.is_lone = !dump.add_file(path, "", "")?;
+            dump.is_lone = !dump.add_file(path, "", "", notices)?;
         }
         match dump.arrays.is_empty() {
             true => Err(in_file(path)(Error::invalid_argument("it holds no array"))),
@@ -50,8 +50,14 @@ impl Dump {
     }
 
     /// An array is called `name`, or one in an archive its own name after `prefix`. Returns whether it is an archive.
-    fn add_file(&mut self, path: &Path, name: &str, prefix: &str) -> Result<bool> {
-        let members = io::archive_members(path)?;
+    fn add_file(
+        &mut self,
+        path: &Path,
+        name: &str,
+        prefix: &str,
+        notices: &mut Vec<String>,
+    ) -> Result<bool> {
+        let members = io::archive_members(path, notices)?;
         let is_archive = members.is_some();
         for member in members.map_or(vec![None], |all| all.into_iter().map(Some).collect()) {
             let name = (member.as_ref()).map_or(name.to_owned(), |it| format!("{prefix}{it}"));
@@ -85,7 +91,7 @@ impl Dump {
                 () if path.is_dir() => self.add_folder(&path, &format!("{name}/"), notices)?,
                 () if path.is_file() && io::names_array(&path) => {
                     let short = name.strip_suffix(".npy").unwrap_or(&name);
-                    self.add_file(&path, short, &format!("{name}:"))?;
+                    self.add_file(&path, short, &format!("{name}:"), notices)?;
                 }
                 () => notices.push(format!(
                     "{} is no array file, and is left out",

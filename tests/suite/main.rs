@@ -12,6 +12,8 @@ mod devices;
 mod faults;
 mod fft;
 #[cfg(feature = "cli")]
+mod files;
+#[cfg(feature = "cli")]
 mod inspect_command;
 mod interop;
 mod kernel_source;

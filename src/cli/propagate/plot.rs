@@ -58,6 +58,8 @@ impl<'a> Target<'a> {
         // The font is built in, so a machine with none draws the same picture.
         plotters::style::register_font(FONT, FontStyle::Normal, ttf_noto_sans::REGULAR)
             .map_err(|_| anyhow!("cannot load the plot's font"))?;
+        // A plane in f64, its powers, an axis and a transform are held at once.
+        io::check_room::<crate::Complex<f64>>((3 * field.modes() + 6) * field.points())?;
         let figure = Figure::new(job, field);
         let bytes = if self.is_svg {
             figure.to_svg()?

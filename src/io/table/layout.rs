@@ -20,6 +20,10 @@ pub(super) struct Layout {
     pub marks: Marks,
     /// The line of the first row of numbers.
     pub first_line: usize,
+    /// The line of the last heading above it.
+    pub heading_line: Option<usize>,
+    /// Whether the first column holds words, and is not read.
+    pub has_labels: bool,
     /// The cells of each row that are read.
     pub columns: Range<usize>,
     /// Whether the user picked the column, so that the others may hold anything.
@@ -29,8 +33,8 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn find(
-        text: &str,
+    pub(super) fn find<'a>(
+        text: &'a str,
         options: &ReadOptions,
         notices: &mut Vec<String>,
     ) -> Result<Self> {
@@ -47,37 +51,51 @@ impl Layout {
             },
         };
 
-        let mut cells = Vec::new();
-        let mut skipped: Vec<Row> = Vec::new();
         let below_header = |row: &Row| header.is_none_or(|header| row.line > header.line);
-        let candidates = rows(text).filter(|row| row.comment().is_none());
-        for row in candidates.filter(below_header).take(MAX_PREAMBLE_ROWS) {
-            separator.split(row.text, &mut cells);
-            let columns = picked.map_or_else(|| filled(&cells), |i| i..i.saturating_add(1));
-            let wanted = cells.get(columns.clone()).unwrap_or(&[]);
-            if wanted.is_empty() || !wanted.iter().all(|cell| is_number(cell, marks)) {
-                skipped.push(row);
-                continue;
+        let candidates = rows(text).filter(below_header);
+        let first_in = |rows: &mut dyn Iterator<Item = Row<'a>>| {
+            let (mut cells, mut skipped) = (Vec::new(), Vec::new());
+            for row in rows.take(MAX_PREAMBLE_ROWS) {
+                separator.split(row.text, &mut cells);
+                let columns = picked.map_or_else(|| filled(&cells), |i| i..i.saturating_add(1));
+                let wanted = cells.get(columns.clone()).unwrap_or(&[]);
+                if wanted.is_empty() || !wanted.iter().all(|cell| is_number(cell, marks)) {
+                    skipped.push(row);
+                    continue;
+                }
+                let layout = Self {
+                    separator,
+                    marks,
+                    first_line: row.line,
+                    heading_line: skipped.last().or(header.as_ref()).map(|it| it.line),
+                    has_labels: picked.is_some() && !is_number(cells[0], marks),
+                    columns,
+                    picked: picked.is_some(),
+                    widths: [filled(&cells).end, cells.len()],
+                };
+                return Ok((layout, skipped, cells));
             }
-            let layout = Self {
-                separator,
-                marks,
-                first_line: row.line,
-                columns,
-                picked: picked.is_some(),
-                widths: [filled(&cells).end, cells.len()],
-            };
-            if let Some(header) = header {
-                layout.check_header_width(header)?;
-            }
-            layout.account_for(&skipped, notices)?;
-            return Ok(layout);
+            Err(no_numbers(&skipped, separator, marks, picked))
+        };
+        let plain = first_in(&mut candidates.clone().filter(|row| row.comment().is_none()));
+        // Or each row starts with a sign, as in a column of colours.
+        let is_close = |row: &Row| !(row.comment()).is_some_and(|it| it.starts_with(' '));
+        let (layout, skipped, first) = plain.or_else(|error| {
+            let marked = picked.map(|_| first_in(&mut candidates.filter(is_close)));
+            marked.and_then(Result::ok).ok_or(error)
+        })?;
+        if let Some(header) = header {
+            layout.check_header_width(header)?;
         }
-        Err(no_numbers(&skipped, separator, marks, picked))
+        layout.account_for(&skipped, header.is_some(), &first, notices)?;
+        Ok(layout)
     }
 
     /// The wanted cells of a row, or why the row does not fit the table.
     pub(super) fn wanted<'c, 'a>(&self, row: Row, cells: &'c [&'a str]) -> Result<&'c [&'a str]> {
+        if cells.is_empty() {
+            return Err(not_a_number(row.line, ""));
+        }
         let used = filled(cells);
         let fits = match self.picked {
             true => used.end == self.widths[0] || cells.len() == self.widths[1],
@@ -120,21 +138,45 @@ impl Layout {
         ))
     }
 
-    /// Refuses to skip what looks like a damaged row of numbers, and says what was skipped.
-    fn account_for(&self, skipped: &[Row], notices: &mut Vec<String>) -> Result<()> {
-        let mut cells = Vec::new();
+    /// Refuses to skip what looks like a damaged row of numbers, and says what was skipped. `first` has the
+    /// cells of the first row that is read.
+    fn account_for(
+        &self,
+        skipped: &[Row],
+        is_below_header: bool,
+        first: &[&str],
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
+        let is_number = |cell: &&str| is_number(cell, self.marks);
+        let (mut cells, mut short_row, mut has_header) = (Vec::new(), None, is_below_header);
         for &row in skipped.iter().rev() {
             self.separator.split(row.text, &mut cells);
-            let Ok(wanted) = self.wanted(row, &cells) else {
-                continue;
+            let has_number = cells.iter().any(is_number);
+            let wanted = match self.wanted(row, &cells) {
+                Ok(wanted) => wanted,
+                Err(error) => {
+                    let is_label = self.has_labels && row.text.contains(char::is_alphabetic);
+                    if filled(&cells).is_empty() {
+                        return Err(error);
+                    }
+                    if has_number || is_label {
+                        short_row = Some(error);
+                    }
+                    continue;
+                }
             };
-            let has_number = cells.iter().any(|cell| is_number(cell, self.marks));
-            if !has_number && !wanted.iter().any(|cell| looks_like_a_value(cell)) {
-                // The header. Whatever is above it is a title.
+            let heads_numbers =
+                (cells.iter().zip(first)).any(|(cell, below)| !cell.is_empty() && is_number(below));
+            if heads_numbers && !has_number && !wanted.iter().any(|cell| looks_like_a_value(cell)) {
+                // Whatever is above it is a title.
+                has_header = true;
                 break;
             }
-            let bad = wanted.iter().find(|cell| !is_number(cell, self.marks));
+            let bad = wanted.iter().find(|cell| !is_number(cell));
             return Err(not_a_number(row.line, bad.unwrap_or(&"")));
+        }
+        if let Some(error) = short_row.filter(|_| has_header) {
+            return Err(error);
         }
         match skipped {
             [] => {}
@@ -167,7 +209,7 @@ fn filled(cells: &[&str]) -> Range<usize> {
     start.unwrap_or(0)..last.map_or(0, |last| last + 1)
 }
 
-fn looks_like_a_value(cell: &str) -> bool {
+pub(super) fn looks_like_a_value(cell: &str) -> bool {
     let digits = unsigned(cell.trim_start_matches(['(', '[', '<', '>', '$', '€', '£', '\'']));
     (digits.trim_start_matches('.')).starts_with(|c: char| c.is_ascii_digit())
         || is_spreadsheet_error(cell)
@@ -238,7 +280,10 @@ fn find_heading<'a>(
     let mut headings = None;
     let mut found = None;
     for row in rows(text).take(MAX_PREAMBLE_ROWS) {
-        separator.split(row.comment().unwrap_or(row.text), &mut cells);
+        // A heading may itself start with a sign, as `% change` does.
+        let is_whole = row.text.trim_start().starts_with(name.trim());
+        let text = row.comment().filter(|_| !is_whole).unwrap_or(row.text);
+        separator.split(text, &mut cells);
         let is_data = |index: usize| cells.get(index).is_some_and(|cell| is_number(cell, marks));
         if row.comment().is_none() {
             match found {

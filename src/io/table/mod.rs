@@ -1,6 +1,8 @@
 //! Text tables. A table is read as its author meant it, or refused with the line and the cause.
 
+mod foreign;
 mod layout;
+mod marked;
 mod number;
 mod rows;
 #[cfg(test)]
@@ -12,7 +14,8 @@ use super::scalar::Fit;
 use super::{Array, DType, ReadOptions, Scalar, invalid_file};
 use crate::error::{Error, Result};
 use layout::Layout;
-use number::{Marks, Number, could_be_grouped};
+use marked::PassedOver;
+use number::{Marks, Number, could_be_grouped, is_digits, is_number};
 use rows::{Separator, rows};
 
 /// The mark between a number's whole part and its fraction.
@@ -26,16 +29,24 @@ pub(crate) enum Decimal {
 /// One row or one column gives one axis, as with `numpy.loadtxt`; anything else gives two.
 pub(super) fn read(text: &str, options: &ReadOptions, notices: &mut Vec<String>) -> Result<Array> {
     let stated = options.dtype.or(options.default_dtype);
-    if rows(text).all(|row| row.comment().is_some()) {
-        return Array::zeros(stated.unwrap_or(DType::F64), &[0]);
-    }
-    let layout = Layout::find(text, options, notices)?;
+    foreign::check(rows(text))?;
+    let layout = match Layout::find(text, options, notices) {
+        Err(_) if rows(text).all(|row| row.comment().is_some()) => {
+            if rows(text).next().is_some() {
+                notices.push("every line is a comment, so the array is empty".to_owned());
+            }
+            return Array::zeros(stated.unwrap_or(DType::F64), &[0]);
+        }
+        found => found?,
+    };
 
     let mut survey = Survey::default();
-    each_number(text, &layout, |line, cell, number| {
+    let passed_over = each_number(text, &layout, |line, cell, number| {
         survey.add(line, cell, number);
         Ok(())
     })?;
+    passed_over.announce(notices);
+    survey.check_pairs()?;
     if layout.marks == Marks::Either {
         survey.check_marks(layout.separator, notices)?;
     }
@@ -71,15 +82,23 @@ pub(super) fn read(text: &str, options: &ReadOptions, notices: &mut Vec<String>)
     Ok(array)
 }
 
+/// Whether some text is meant as a table. Where its bytes could be data too, most of its words must be numbers.
+pub(super) fn is_likely(text: &str, could_be_bytes: bool) -> bool {
+    let words = text.split(|c: char| c.is_whitespace() || ",;\"()".contains(c));
+    let words = words.filter(|word| !word.is_empty());
+    let mut numbers = words.clone().filter(|word| is_number(word, Marks::Either));
+    match could_be_bytes {
+        true => 2 * numbers.count() > words.count(),
+        false => numbers.next().is_some(),
+    }
+}
+
 /// The cells of the row above the numbers, if there is one for each column.
 pub(super) fn headings(text: &str, options: &ReadOptions) -> Option<Vec<String>> {
     let layout = Layout::find(text, options, &mut Vec::new()).ok()?;
-    let above = rows(text).take_while(|row| row.line < layout.first_line);
+    let above = rows(text).find(|row| Some(row.line) == layout.heading_line)?;
     let mut cells = Vec::new();
-    (layout.separator).split(
-        above.filter(|row| row.comment().is_none()).last()?.text,
-        &mut cells,
-    );
+    layout.separator.split(above.text, &mut cells);
     let cells = cells.get(layout.columns.clone())?;
     Some(cells.iter().map(|cell| cell.trim().to_owned()).collect())
 }
@@ -124,10 +143,23 @@ fn each_number<'a>(
     text: &'a str,
     layout: &Layout,
     mut visit: impl FnMut(usize, &'a str, &Number) -> Result<()>,
-) -> Result<()> {
-    let mut cells = Vec::new();
-    for row in rows(text).filter(|row| row.line >= layout.first_line && row.comment().is_none()) {
+) -> Result<PassedOver<'a>> {
+    let (mut cells, mut passed_over) = (Vec::new(), PassedOver::default());
+    let top = layout.heading_line.unwrap_or(layout.first_line);
+    for row in rows(text) {
+        if row.line > top {
+            passed_over.gap_above(row);
+        }
         layout.separator.split(row.text, &mut cells);
+        if row.comment().is_none() && row.line < layout.first_line {
+            continue;
+        }
+        if row.comment().is_some() && !layout.takes_marked(row, &cells)? {
+            if layout.is_notable(row) {
+                passed_over.comment(row);
+            }
+            continue;
+        }
         for &cell in layout.wanted(row, &cells)? {
             let number = Number::parse(cell, layout.marks);
             visit(
@@ -137,7 +169,7 @@ fn each_number<'a>(
             )?;
         }
     }
-    Ok(())
+    Ok(passed_over)
 }
 
 /// What a first pass over the numbers finds.
@@ -149,6 +181,10 @@ struct Survey<'a> {
     beyond_i64: bool,
     point: MarkUse<'a>,
     comma: MarkUse<'a>,
+    /// The first cell such as `(1,234)`, which to an accountant is a negative number.
+    whole_pair: Option<(usize, &'a str)>,
+    has_other_pair: bool,
+    has_real: bool,
 }
 
 #[derive(Default)]
@@ -168,6 +204,14 @@ impl<'a> Survey<'a> {
         } else if let Some(Scalar::Integer(value)) = number.value(DType::U64) {
             self.beyond_i64 |= value > i64::MAX.into();
         }
+        self.has_real |= !number.is_complex();
+        if number::pair(cell).is_some() {
+            match cell.trim_matches(['(', ')']).split(',').all(is_digits) {
+                true => self.whole_pair = self.whole_pair.or(Some((line, cell))),
+                false => self.has_other_pair = true,
+            }
+            return;
+        }
         for (mark, seen) in [('.', &mut self.point), (',', &mut self.comma)] {
             if !seen.surely_decimal && cell.contains(mark) {
                 seen.first.get_or_insert((line, cell));
@@ -186,6 +230,18 @@ impl<'a> Survey<'a> {
                 beyond_i64: true, ..
             } => DType::U64,
             _ => DType::I64,
+        }
+    }
+
+    fn check_pairs(&self) -> Result<()> {
+        match self.whole_pair {
+            Some((line, cell)) if self.has_real && !self.has_other_pair => Err(at_line(
+                line,
+                format!(
+                    "`{cell}` may be a complex number or a negative one; write it as 1+2j, or with a minus sign"
+                ),
+            )),
+            _ => Ok(()),
         }
     }
 
@@ -234,7 +290,7 @@ fn not_a_number(line: usize, cell: &str) -> Error {
     }
     let grouped = [Decimal::Point, Decimal::Comma]
         .into_iter()
-        .find(|&mark| number::is_number(cell, Marks::Stated(mark)));
+        .find(|&mark| is_number(cell, Marks::Stated(mark)));
     let hint = match grouped {
         Some(Decimal::Point) => "; give --decimal point if its commas group thousands",
         Some(Decimal::Comma) => "; give --decimal comma if its points group thousands",

@@ -22,14 +22,24 @@ pub(super) struct Number<'a> {
 
 impl<'a> Number<'a> {
     pub(super) fn parse(cell: &'a str, marks: Marks) -> Option<Self> {
+        if let Some([re, im]) = pair(cell) {
+            return Some(Self { re, im: Some(im) });
+        }
         let bare = (cell.strip_prefix('(')).and_then(|inner| inner.strip_suffix(')'));
-        let Some(both) = bare.unwrap_or(cell).trim().strip_suffix(['i', 'j']) else {
+        let bare = bare.unwrap_or(cell).trim();
+        // Julia writes `2.0im`, and `NaN*im`.
+        let julia = || bare.strip_suffix("im").map(|it| it.trim_end_matches('*'));
+        let Some(both) = bare.strip_suffix(['i', 'j']).or_else(julia) else {
             // Brackets around a real number are an accountant's minus sign, so they are not dropped.
             let re = spell(cell, marks)?;
             return Some(Self { re, im: None });
         };
-        let starts_imaginary =
-            |&(at, _): &(usize, &str)| at > 0 && !both[..at].ends_with(['e', 'E', 'd', 'D', '+']);
+        let starts_imaginary = |&(at, _): &(usize, &str)| {
+            let before = &both[..at];
+            let is_exponent =
+                before.ends_with(['e', 'E', 'd', 'D', 'f']) && !before.ends_with("nf");
+            at > 0 && !is_exponent && !before.ends_with('+')
+        };
         let (re, im) = match both.rmatch_indices(['+', '-', '−']).find(starts_imaginary) {
             Some((at, sign)) => {
                 let size = spell(both[at + sign.len()..].trim(), marks)?;
@@ -79,6 +89,16 @@ impl<'a> Number<'a> {
     }
 }
 
+/// The parts of `(1.5,-2)`, as C++, Fortran and Octave write a complex number.
+pub(super) fn pair(cell: &str) -> Option<[Cow<'_, str>; 2]> {
+    let (re, im) = cell.strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
+    if im.contains(',') {
+        return None;
+    }
+    let [re, im] = [re, im].map(|part| spell(part.trim(), Marks::Either));
+    Some([re?, im?])
+}
+
 pub(super) fn is_number(cell: &str, marks: Marks) -> bool {
     Number::parse(cell, marks).is_some()
 }
@@ -116,6 +136,12 @@ fn spell(text: &str, marks: Marks) -> Option<Cow<'_, str>> {
     }
     if text.parse::<f64>().is_ok() {
         return Some(text);
+    }
+    // Julia's `Float32`: `1.5f-3`, `Inf32` and `NaN32`.
+    if text.contains('.') {
+        text = text.replace('f', "e").into();
+    } else if text.ends_with("Inf32") || text.ends_with("NaN32") {
+        text = text.replace("32", "").into();
     }
     let respelt = (text.replace(',', ".").replace('−', "-"))
         .replace('∞', "inf")

@@ -1,6 +1,6 @@
 //! Cutting text into rows and cells, and finding what separates the cells.
 
-use super::number::{Marks, is_digits, is_number, unsigned};
+use super::number::{Marks, is_digits, is_number, pair, unsigned};
 
 /// Rows from each end of the file that vote on the separator.
 const VOTING_ROWS: usize = 100;
@@ -8,10 +8,12 @@ const VOTING_ROWS: usize = 100;
 /// A spreadsheet's heading may wrap over a few lines inside its quotes.
 const MAX_QUOTED_LINES: usize = 8;
 
-/// What spreadsheets write for a value that they could not compute. These are not comments.
-const SPREADSHEET_ERRORS: [&str; 9] = [
-    "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#WERT!",
-];
+/// What spreadsheets write for a value that they could not compute, besides words such as `#DIV/0!`
+/// and `#NAME?`. These are not comments.
+const SPREADSHEET_ERRORS: [&str; 4] = ["#N/A", "#N/D", "#N/B", "#NV"];
+
+/// Of `(re, im)`.
+const MAX_PAIR_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Separator {
@@ -27,40 +29,53 @@ pub(super) struct Row<'a> {
     /// Counted from 1.
     pub line: usize,
     pub text: &'a str,
+    /// The empty rows just above it.
+    pub gap: usize,
 }
 
 impl<'a> Row<'a> {
     /// The text after the comment sign, if the whole row is a comment.
     pub(super) fn comment(self) -> Option<&'a str> {
-        let text = self.text.trim_start();
-        let rest = ["#", "%", "//"].iter().find_map(|s| text.strip_prefix(s))?;
-        (!is_spreadsheet_error(text)).then_some(rest)
+        comment(self.text)
     }
 }
 
-pub(super) fn is_spreadsheet_error(text: &str) -> bool {
-    SPREADSHEET_ERRORS.iter().any(|name| text.starts_with(name))
+fn comment(text: &str) -> Option<&str> {
+    let text = text.trim_start();
+    let rest = ["#", "%", "//"].iter().find_map(|s| text.strip_prefix(s))?;
+    (!is_spreadsheet_error(text)).then(|| rest.trim_start_matches(['#', '%']))
 }
 
-/// Every row that has more than separators in it, comments included.
+pub(super) fn is_spreadsheet_error(text: &str) -> bool {
+    let is_word = |word: &str| {
+        let after = word.trim_start_matches(|c: char| c.is_uppercase() || "/0¡¿".contains(c));
+        after.len() < word.len() && after.starts_with(['!', '?'])
+    };
+    SPREADSHEET_ERRORS.iter().any(|name| text.starts_with(name))
+        || text.strip_prefix('#').is_some_and(is_word)
+}
+
+/// Every row that has more than separators in it, comments included. A lone `""` is an empty cell.
 pub(super) fn rows(text: &str) -> impl Iterator<Item = Row<'_>> + Clone {
     // DOS ended files with Ctrl-Z.
     let mut rest = text.trim_end_matches(['\x1a', '\n']);
     let mut next_line = 1;
-    let all = std::iter::from_fn(move || {
-        if rest.is_empty() {
-            return None;
+    std::iter::from_fn(move || {
+        let mut gap = 0;
+        while !rest.is_empty() {
+            let (length, lines) = row_extent(rest);
+            let (line, text) = (next_line, &rest[..length]);
+            rest = rest.get(length + 1..).unwrap_or("");
+            next_line += lines;
+            let is_filled = |c: char| !c.is_whitespace() && !",;\"".contains(c);
+            if text.contains(is_filled) || (text.contains('"') && !text.contains([',', ';', '\t']))
+            {
+                return Some(Row { line, text, gap });
+            }
+            gap += 1;
         }
-        let (length, lines) = row_extent(rest);
-        let row = Row {
-            line: next_line,
-            text: &rest[..length],
-        };
-        rest = rest.get(length + 1..).unwrap_or("");
-        next_line += lines;
-        Some(row)
-    });
-    all.filter(|row| (row.text).contains(|c: char| !c.is_whitespace() && !",;\"".contains(c)))
+        None
+    })
 }
 
 /// The bytes and lines of the first row: one line, unless a quoted cell goes on in the next.
@@ -88,10 +103,13 @@ impl Separator {
     pub(super) fn detect(text: &str) -> Self {
         let order = [Self::Spaces, Self::Comma, Self::Tab, Self::Semicolon];
         let ends = (text.lines().take(VOTING_ROWS)).chain(text.lines().rev().take(VOTING_ROWS));
-        let votes: Vec<Self> = ends
-            .filter(|&text| Row { line: 0, text }.comment().is_none())
-            .filter_map(Self::of_row)
-            .collect();
+        let vote = |of_comments: bool| {
+            let voters = (ends.clone()).filter(|text| comment(text).is_some() == of_comments);
+            Vec::from_iter(voters.filter_map(Self::of_row))
+        };
+        // Every row may start with a sign.
+        let votes = Some(vote(false)).filter(|it| !it.is_empty());
+        let votes = votes.unwrap_or_else(|| vote(true));
         let count = |separator: &Self| votes.iter().filter(|&vote| vote == separator).count();
         let best = order.into_iter().filter(|s| count(s) > 0).max_by_key(count);
         best.unwrap_or(Self::Spaces)
@@ -133,7 +151,8 @@ impl Separator {
         while let Some(text) = rest {
             let cell;
             (cell, rest) = self.first_cell(text);
-            if let Some((before, _)) = cell.split_once('#') {
+            let is_label = cells.is_empty() && cell.starts_with('#');
+            if let Some((before, _)) = cell.split_once('#').filter(|_| !is_label) {
                 let before = before.trim_end();
                 let stands_alone = before.is_empty() && !is_spreadsheet_error(cell);
                 if stands_alone && self == Self::Spaces {
@@ -157,8 +176,8 @@ impl Separator {
         });
         let protected = match self {
             _ if text.starts_with('"') => quoted_length(text),
-            Self::Spaces => spaced_complex_length(text),
-            _ => 0,
+            Self::Spaces => pair_length(text).unwrap_or_else(|| spaced_complex_length(text)),
+            _ => pair_length(text).unwrap_or(0),
         };
         let (cell, rest) = match text[protected..].find(|c| self.matches(c)) {
             Some(at) => (&text[..protected + at], Some(&text[protected + at + 1..])),
@@ -191,14 +210,21 @@ fn quoted_length(text: &str) -> usize {
     0
 }
 
-/// The length of a leading `1.5 - 2i`, as MATLAB displays it, or 0.
+/// The length of a leading `(1.5, -2)`.
+fn pair_length(text: &str) -> Option<usize> {
+    let mut inside = text.strip_prefix('(')?.bytes().take(MAX_PAIR_BYTES);
+    let length = inside.position(|byte| byte == b')')? + 2;
+    pair(&text[..length]).map(|_| length)
+}
+
+/// The length of a leading `1.5 - 2i`, as MATLAB and Julia write it, or 0.
 fn spaced_complex_length(text: &str) -> usize {
     let mut words = text.split_ascii_whitespace().skip(1);
     let Some("+" | "-") = words.next() else {
         return 0;
     };
     match words.next() {
-        Some(last) if last.ends_with(['i', 'j', ')']) => {
+        Some(last) if last.ends_with(['i', 'j', 'm', ')']) => {
             last.as_ptr().addr() - text.as_ptr().addr() + last.len()
         }
         _ => 0,

@@ -82,6 +82,58 @@ fn types_and_columns() {
         ("1.234,5;2\n", "comma", "f64 (2,) 1234.5 2.0"),
         ("1,234\t5\n", "point", "i64 (2,) 1234 5"),
         ("# nothing\n", "u32", "u32 (0,) "),
+        ("# t,v\n# 1,2\n", "column=1 u32", "u32 (0,) "),
+        // Cells that start with a comment sign.
+        (
+            "c,v\nred,5\n#ff0000,3\nblue,4\n",
+            "column=v",
+            "i64 (3,) 5 3 4",
+        ),
+        (
+            "c,v\n#123456,3\nred,5\n%x,4\n",
+            "column=1",
+            "i64 (3,) 3 5 4",
+        ),
+        ("c,v\n#ff0000,3\n#00ff00,4\n", "column=v", "i64 (2,) 3 4"),
+        ("#1;3\n#2;4\n", "column=1", "i64 (2,) 3 4"),
+        ("c v\nred 5\n#f00 3\n# 9\n", "column=v", "i64 (2,) 5 3"),
+        ("u,v\n//host/a,3\nb,4\n", "column=v", "i64 (2,) 3 4"),
+        ("c,v\nred,5\n\"# of\",3\n", "column=v", "i64 (2,) 5 3"),
+        ("#n,100\nc,v\nred,5\n#or, say\n", "column=1", "i64 (1,) 5"),
+        ("t,v\n0,5\n#1,6\n#x,7\n", "column=v", "i64 (2,) 5 7"),
+        ("%,v\n1.5,6\n", "column=%", "f64 (1,) 1.5"),
+        ("#rate,1000\n1.5,2\n", "", "f64 (2,) 1.5 2.0"),
+        ("a,b\ns,\n1.5,2\n", "column=b", "i64 (1,) 2"),
+        // Julia, C++, Fortran and Octave.
+        (
+            "1.5 - 2.0im\t3.0 + 0.25im\n",
+            "",
+            "c128 (2,) 1.5-2.0j 3.0+0.25j",
+        ),
+        ("1.5 - 2.0im 3 + 1im\n", "", "c128 (2,) 1.5-2.0j 3.0+1.0j"),
+        (
+            "1.5f0 - 2.5f-1im,Inf32 + NaN32*im\n",
+            "",
+            "c128 (2,) 1.5-0.25j infNaNj",
+        ),
+        ("inf-2j\n", "", "c128 (1,) inf-2.0j"),
+        ("(1.5,-2) (3,0.25)\n", "", "c128 (2,) 1.5-2.0j 3.0+0.25j"),
+        ("(1,2),(3,4)\n", "", "c128 (2,) 1.0+2.0j 3.0+4.0j"),
+        (
+            "  ( 1.5D0, -2.0E0)  (3., .25)\n",
+            "",
+            "c128 (2,) 1.5-2.0j 3.0+0.25j",
+        ),
+        (
+            "0.5 (1,2)\n1.5 (1.5,2)\n",
+            "column=1",
+            "c128 (2,) 1.0+2.0j 1.5+2.0j",
+        ),
+        (
+            "# name: z\n# type: complex matrix\n# rows: 1\n (1,2) (3,-4)\n\n\n",
+            "",
+            "c128 (2,) 1.0+2.0j 3.0-4.0j",
+        ),
     ];
     for (table, words, expected) in cases {
         assert_eq!(shown(table, words).unwrap().0, expected, "{table}");
@@ -106,6 +158,52 @@ fn doubt_and_damage_name_the_line_and_the_cause() {
         ("1\n2.5\n", "i32", 2, "does not fit in i32"),
         ("1e39\n", "f32", 1, "does not fit in f32"),
         ("0.5\n9007199254740993\n", "", 2, "would be rounded"),
+        ("v\n3\n\"\"\n1\n", "", 3, "empty"),
+        ("v\n\"\"\n1\n", "", 2, "empty"),
+        ("\"\"\n1\n", "", 1, "empty"),
+        ("3\n1\n\"\"\n", "", 3, "empty"),
+        ("a,b\nx,\ny,3.5\n", "column=b", 2, "empty"),
+        ("a,b\nx,\ny,3.5\n", "column=1", 2, "empty"),
+        ("x,\ny,3.5\n", "column=1", 1, "empty"),
+        ("a,b\nx\ny,3.5\n", "column=b", 2, "has 1 cells"),
+        ("n a b\nx 1\ny 2 3\n", "column=2", 2, "has 2 cells"),
+        ("c,v\nred,5\n#f00,\n", "column=v", 3, "empty"),
+        (
+            "c,v\nred,5\n% done,3\n",
+            "column=v",
+            3,
+            "a comment or a row",
+        ),
+        ("#f00,3\nred,5\n", "column=1", 1, "a comment or a row"),
+        ("1.5,2\n#f00,3\n", "", 2, "`#f00` is not a number"),
+        ("1\n#SPILL!\n", "", 2, "not a number"),
+        ("5\t1\n(1,234)\t2\n", "", 2, "complex number or a negative"),
+        ("x =\n\n   1.0e+03 *\n\n 1.5\n", "", 3, "common factor"),
+        ("1.0e-04   *\n1.5 2\n", "column=0", 1, "common factor"),
+        (
+            "# name: a\n# type: scalar\n1\n# name: b\n# type: scalar\n2\n",
+            "",
+            5,
+            "`b` is a second",
+        ),
+        (
+            "# name: r\n# type: double_range\n1 9 2\n",
+            "",
+            2,
+            "not rows of numbers",
+        ),
+        (
+            "# name: a\n# type: matrix\n# ndims: 3\n1 1 1\n5\n",
+            "",
+            3,
+            "its shape",
+        ),
+        (
+            "%%MatrixMarket matrix\n2 2 1\n1 1 5\n",
+            "",
+            1,
+            "Matrix Market",
+        ),
     ];
     for (table, words, line, cause) in cases {
         let error = shown(table, words).unwrap_err();
@@ -127,7 +225,21 @@ fn skipped_rows_and_rounded_integers_are_announced() {
             .contains("lines 1 to 2")
     );
     assert!(shown("16777217\n", "f32").unwrap().1.contains("rounded"));
-    assert_eq!(shown("# x\n1\n", "").unwrap().1, "");
+    assert_eq!(shown("\n# x\n\n1\n\n", "").unwrap().1, "");
+    for (table, notice) in [
+        (
+            "1\n%3\n#4\n2\n",
+            "line 2 is skipped as a comment, as are 1 more: `%3`",
+        ),
+        ("#1.5,2\n3.5,4\n", "line 1 is skipped as a comment"),
+        ("v\n####\n1\n", "line 2 is skipped as a comment"),
+        ("1\n\n2\n", "line 2 is empty"),
+        ("a,b\n,\n1.5,2\n", "line 2 is empty"),
+        ("#1\n#2\n", "every line is a comment"),
+    ] {
+        let notices = shown(table, "").unwrap().1;
+        assert!(notices.contains(notice), "{table}: {notices}");
+    }
 }
 
 fn seeded() -> TestRng {

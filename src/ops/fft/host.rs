@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use num_complex::Complex;
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -16,6 +16,7 @@ use super::Buffers;
 use super::problem::{Lines, Precision, Problem, Task};
 use crate::device::{Device, Region};
 use crate::error::{Error, Result};
+use crate::io::{check_room, try_zeros};
 
 /// The points that a core takes at a time: enough to hide the hand-over, few enough to stay in its cache.
 const PIECE_POINTS: usize = 1 << 13;
@@ -57,21 +58,25 @@ fn rough_part(len: usize) -> usize {
     })
 }
 
-fn plan<T: Scalar>(len: usize, direction: FftDirection) -> Arc<dyn rustfft::Fft<T>> {
+/// rustfft aborts if it finds no memory, so the room for its tables is checked first.
+fn plan<T: Scalar>(len: usize, direction: FftDirection) -> Result<Arc<dyn rustfft::Fft<T>>> {
     let (mut planner, rough) = (FftPlanner::new(), rough_part(len));
     if rough == 1 {
-        return planner.plan_fft(len, direction);
+        check_room::<[Complex<T>; 2]>(len)?;
+        return Ok(planner.plan_fft(len, direction));
     }
     let lengths = [1, 3, 5, 9].map(|odd| odd * (2 * rough).div_ceil(odd).next_power_of_two());
-    let padded = planner.plan_fft(lengths.into_iter().fold(usize::MAX, usize::min), direction);
+    let padded = lengths.into_iter().fold(usize::MAX, usize::min);
+    check_room::<[Complex<T>; 2]>(len.saturating_add(padded.saturating_mul(2)))?;
+    let padded = planner.plan_fft(padded, direction);
     let chirped = Arc::new(BluesteinsAlgorithm::new(rough, padded));
-    match len / rough {
+    Ok(match len / rough {
         1 => chirped,
         smooth => Arc::new(MixedRadix::new(
             planner.plan_fft(smooth, direction),
             chirped,
         )),
-    }
+    })
 }
 
 enum RealPlan<R: ?Sized, T> {
@@ -85,11 +90,17 @@ impl<R: ?Sized, T: Scalar> RealPlan<R, T> {
         len: usize,
         direction: FftDirection,
         real: fn(&mut RealFftPlanner<T>, usize) -> Arc<R>,
-    ) -> Self {
-        match rough_part(len) {
-            1 => Self::Real(real(&mut RealFftPlanner::new(), len)),
-            _ => Self::Complex(plan(len, direction)),
+    ) -> Result<Self> {
+        if rough_part(len) > 1 {
+            return plan(len, direction).map(Self::Complex);
         }
+        // An even length is a complex transform of half of it.
+        check_room::<Complex<T>>(if len.is_multiple_of(2) {
+            len / 2 * 3
+        } else {
+            2 * len
+        })?;
+        Ok(Self::Real(real(&mut RealFftPlanner::new(), len)))
     }
 }
 
@@ -116,8 +127,7 @@ fn run_as<T: Scalar>(gpu: &Device, problem: &Problem, task: Task, buffers: &Buff
             let passes = Passes::<T>::new(gpu, problem, task.is_inverse())?;
             gpu.run_on_host("fft", &written, &read, move |written, read| {
                 let input = has_input.then(|| cast_slice(read[0]));
-                passes.run(input, cast_slice_mut(written[0]), scale);
-                Ok(())
+                passes.run(input, cast_slice_mut(written[0]), scale)
             })
         }
         Task::Convolve => {
@@ -126,40 +136,38 @@ fn run_as<T: Scalar>(gpu: &Device, problem: &Problem, task: Task, buffers: &Buff
             gpu.run_on_host("convolve", &written, &read, move |written, read| {
                 let data: &mut [Complex<T>] = cast_slice_mut(written[0]);
                 let spectrum: &[Complex<T>] = cast_slice(read[read.len() - 1]);
-                forward.run(has_input.then(|| cast_slice(read[0])), data, T::one());
+                forward.run(has_input.then(|| cast_slice(read[0])), data, T::one())?;
                 data.par_chunks_mut(spectrum.len()).for_each(|array| {
                     for (value, factor) in array.iter_mut().zip(spectrum) {
                         *value = *value * factor;
                     }
                 });
-                inverse.run(None, data, scale);
-                Ok(())
+                inverse.run(None, data, scale)
             })
         }
         Task::RealForward => {
             let rest = Passes::<T>::new(gpu, &problem.halved(), false)?;
             let real = gpu.cached((TypeId::of::<T>(), last_lines.len), || {
-                Ok(RealPlan::new(
+                RealPlan::new(
                     last_lines.len,
                     FftDirection::Forward,
                     RealFftPlanner::<T>::plan_fft_forward,
-                ))
+                )
             })?;
             gpu.run_on_host("fft", &written, &read, move |written, read| {
                 let output = cast_slice_mut(written[0]);
                 real_to_complex(&real, last_lines, cast_slice(read[0]), output)?;
-                rest.run(None, output, scale);
-                Ok(())
+                rest.run(None, output, scale)
             })
         }
         Task::RealInverse => {
             let rest = Passes::<T>::new(gpu, &problem.halved(), true)?;
             let real = gpu.cached((TypeId::of::<T>(), last_lines.len), || {
-                Ok(RealPlan::new(
+                RealPlan::new(
                     last_lines.len,
                     FftDirection::Inverse,
                     RealFftPlanner::<T>::plan_fft_inverse,
-                ))
+                )
             })?;
             if !rest.0.is_empty() {
                 written.push(gpu.scratch(read[0].bytes())?);
@@ -168,7 +176,7 @@ fn run_as<T: Scalar>(gpu: &Device, problem: &Problem, task: Task, buffers: &Buff
                 let (output, scratch) = written.split_at_mut(1);
                 let mut spectrum = cast_slice(read[0]);
                 if let Some(scratch) = scratch.first_mut() {
-                    rest.run(Some(spectrum), cast_slice_mut(scratch), T::one());
+                    rest.run(Some(spectrum), cast_slice_mut(scratch), T::one())?;
                     spectrum = cast_slice(scratch);
                 }
                 let output = cast_slice_mut(output[0]);
@@ -190,7 +198,7 @@ impl<T: Scalar> Passes<T> {
         let passes = all.into_iter().map(|lines| {
             let transform = gpu.cached((lines.len, is_inverse), || {
                 Ok(Transform {
-                    fft: plan(lines.len, direction),
+                    fft: plan(lines.len, direction)?,
                     spare: Mutex::default(),
                 })
             })?;
@@ -199,7 +207,12 @@ impl<T: Scalar> Passes<T> {
         passes.collect::<Result<_>>().map(Self)
     }
 
-    fn run(&self, mut input: Option<&[Complex<T>]>, data: &mut [Complex<T>], scale: T) {
+    fn run(
+        &self,
+        mut input: Option<&[Complex<T>]>,
+        data: &mut [Complex<T>],
+        scale: T,
+    ) -> Result<()> {
         for (index, (lines, transform)) in self.0.iter().enumerate() {
             let scale = if index + 1 == self.0.len() {
                 scale
@@ -207,14 +220,15 @@ impl<T: Scalar> Passes<T> {
                 T::one()
             };
             match lines.inner {
-                1 => along_rows(transform, input.take(), data, scale),
-                _ => along_columns(&*transform.fft, *lines, input.take(), data, scale),
+                1 => along_rows(transform, input.take(), data, scale)?,
+                _ => along_columns(&*transform.fft, *lines, input.take(), data, scale)?,
             }
         }
         if self.0.is_empty() {
             input.inspect(|input| data.copy_from_slice(input));
             rescale(data, scale);
         }
+        Ok(())
     }
 }
 
@@ -222,10 +236,6 @@ fn rescale<T: Scalar>(data: &mut [Complex<T>], scale: T) {
     if scale != T::one() {
         data.iter_mut().for_each(|value| *value = *value * scale);
     }
-}
-
-fn zeros<E: Pod>(len: usize) -> Vec<E> {
-    bytemuck::zeroed_vec(len)
 }
 
 fn along_rows<T: Scalar>(
@@ -236,7 +246,7 @@ fn along_rows<T: Scalar>(
     input: Option<&[Complex<T>]>,
     data: &mut [Complex<T>],
     scale: T,
-) {
+) -> Result<()> {
     let piece = PIECE_POINTS.next_multiple_of(transform.len());
     let scratch_len = match input {
         Some(_) => transform.get_immutable_scratch_len(),
@@ -245,9 +255,12 @@ fn along_rows<T: Scalar>(
     let share = (data.len().div_ceil(4 * rayon::current_num_threads())).next_multiple_of(piece);
     data.par_chunks_mut(share)
         .enumerate()
-        .for_each(|(number, rows)| {
+        .try_for_each(|(number, rows)| {
             let mut scratch = spare.lock().pop().unwrap_or_default();
-            scratch.resize(scratch_len, Complex::zeroed());
+            if scratch.len() < scratch_len {
+                drop(scratch);
+                scratch = try_zeros(scratch_len)?;
+            }
             for (start, rows) in (number * share..)
                 .step_by(piece)
                 .zip(rows.chunks_mut(piece))
@@ -261,7 +274,8 @@ fn along_rows<T: Scalar>(
                 rescale(rows, scale);
             }
             spare.lock().push(scratch);
-        });
+            Ok(())
+        })
 }
 
 /// An array whose columns are changed by several threads at once.
@@ -309,14 +323,15 @@ fn along_columns<T: Scalar>(
     input: Option<&[Complex<T>]>,
     data: &mut [Complex<T>],
     scale: T,
-) {
+) -> Result<()> {
     let Lines { len, inner, .. } = lines;
     let data = Columns::new(data);
-    let buffers = || {
-        let scratch = zeros(transform.get_inplace_scratch_len());
-        (zeros(len * inner.min(NEIGHBOURS)), scratch)
+    let buffers = || -> Result<_> {
+        let scratch = try_zeros(transform.get_inplace_scratch_len())?;
+        Ok((try_zeros(len * inner.min(NEIGHBOURS))?, scratch))
     };
-    groups(lines).for_each_init(buffers, |(rows, scratch), (outer, first, width)| {
+    groups(lines).try_for_each_init(buffers, |buffers, (outer, first, width)| {
+        let (rows, scratch) = buffers.as_mut().map_err(|error| error.clone())?;
         let start = |point: usize| (outer * len + point) * inner + first;
         // SAFETY: groups share no column, and this one uses a piece at a time.
         let piece = |point| unsafe { data.piece(start(point), width) };
@@ -334,7 +349,8 @@ fn along_columns<T: Scalar>(
                 *value = rows[line * len + point];
             }
         }
-    });
+        Ok(())
+    })
 }
 
 /// Has `transform` make each line of `output` from a copy of that of `input`, with scratch of `scratch_len`.
@@ -348,26 +364,31 @@ fn map_lines<I: Pod + Sync, O: Pod + Send, T: Scalar>(
     let (count, inner) = (lines.outer * lines.inner, lines.inner);
     let (input_len, output_len) = (input.len() / count, output.len() / count);
     let output = Columns::new(output);
-    let buffers = || (zeros(input_len), zeros(output_len), zeros(scratch_len));
-    groups(lines)
-        .try_for_each_init(buffers, |(from, to, scratch), (outer, first, width)| {
-            (first..first + width).try_for_each(|line| {
-                let points = input[outer * input_len * inner + line..]
-                    .iter()
-                    .step_by(inner);
-                from.iter_mut()
-                    .zip(points)
-                    .for_each(|(copy, &point)| *copy = point);
-                transform(from, to, scratch)?;
-                for (point, &value) in to.iter().enumerate() {
-                    let index = (outer * output_len + point) * inner + line;
-                    // SAFETY: groups share no line.
-                    unsafe { output.piece(index, 1)[0] = value };
-                }
-                Ok(())
-            })
+    let buffers = || -> Result<_> {
+        Ok((
+            try_zeros(input_len)?,
+            try_zeros(output_len)?,
+            try_zeros(scratch_len)?,
+        ))
+    };
+    groups(lines).try_for_each_init(buffers, |buffers, (outer, first, width)| {
+        let (from, to, scratch) = buffers.as_mut().map_err(|error| error.clone())?;
+        (first..first + width).try_for_each(|line| {
+            let points = input[outer * input_len * inner + line..]
+                .iter()
+                .step_by(inner);
+            from.iter_mut()
+                .zip(points)
+                .for_each(|(copy, &point)| *copy = point);
+            transform(from, to, scratch).map_err(|error| Error::internal(error.to_string()))?;
+            for (point, &value) in to.iter().enumerate() {
+                let index = (outer * output_len + point) * inner + line;
+                // SAFETY: groups share no line.
+                unsafe { output.piece(index, 1)[0] = value };
+            }
+            Ok(())
         })
-        .map_err(|error: realfft::FftError| Error::internal(error.to_string()))
+    })
 }
 
 fn real_to_complex<T: Scalar>(

@@ -5,7 +5,10 @@ use std::fmt;
 use super::Norm;
 use crate::error::{Error, Result};
 
-const MAX_DIMENSIONS: usize = 8;
+/// NumPy's own limit.
+const MAX_DIMENSIONS: usize = 64;
+/// Of those that are transformed.
+const MAX_AXES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Precision {
@@ -93,6 +96,13 @@ impl Problem {
             norm,
             precision,
         };
+        if problem.axes.len() > MAX_AXES {
+            let count = problem.axes.len();
+            let message = format!("a transform is along at most {MAX_AXES} axes, not {count}");
+            return Err(Error::invalid_argument(message)
+                .with("dimensions", count)
+                .with("limit", MAX_AXES));
+        }
         // Zeros are left out, so that no partial product can overflow either.
         let bytes = (problem.shape.iter()).try_fold(precision.complex_bytes(), |bytes, &len| {
             bytes.checked_mul(len.max(1))

@@ -20,7 +20,7 @@ use super::verdict::{CaseVerdict, Cell, Status, Verdict};
 pub(crate) fn printable(text: &str) -> String {
     let is_unsafe = |character: char| {
         character.is_control()
-            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+            || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {

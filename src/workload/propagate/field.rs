@@ -64,6 +64,13 @@ impl Field {
         Some(samples.map(load).collect())
     }
 
+    /// The samples of one mode of one plane.
+    pub(super) fn mode(&self, plane: usize, mode: usize) -> impl Iterator<Item = Complex<f64>> {
+        let (dtype, bytes) = (self.0.dtype(), self.points() * self.0.dtype().size());
+        let samples = &self.0.bytes()[(plane * self.modes() + mode) * bytes..][..bytes];
+        (samples.chunks(dtype.size())).map(move |sample| widen(Scalar::load(dtype, sample)))
+    }
+
     /// `array` is complex, with two or three axes.
     pub(super) fn from_array(array: Array) -> Self {
         Self(array)

@@ -27,23 +27,30 @@
 //! ```
 
 // What runs on a device, in `solver`, uses nothing of this crate that is not public.
+mod beating;
 mod builder;
+mod checkpoint;
 mod config;
+mod dispersion;
 mod field;
-mod matlab;
 mod model;
 mod outcome;
 mod run;
 mod solver;
+mod spline;
 
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::PropagationBuilder;
+#[cfg(feature = "cli")]
+pub(crate) use self::checkpoint::is_in_use;
 pub(crate) use self::config::Config;
+#[cfg(feature = "cli")]
+pub(crate) use self::config::MAX_FILE_BYTES as MAX_CONFIG_BYTES;
 pub use self::field::Field;
 use self::model::Model;
 pub use self::outcome::{Outcome, Warning};
@@ -67,6 +74,8 @@ pub enum Method {
 pub struct Propagation {
     model: Arc<Model>,
     notices: Vec<String>,
+    /// Those that its arrays were read from.
+    files: Vec<PathBuf>,
 }
 
 impl Propagation {
@@ -102,6 +111,11 @@ impl Propagation {
         &self.notices
     }
 
+    /// The reasons to doubt the result that are known before a run. Its outcome has them too.
+    pub fn warnings(&self) -> &[Warning] {
+        self.model.warning.as_slice()
+    }
+
     /// The field at the start of the fibre.
     pub fn input(&self) -> &Field {
         &self.model.field
@@ -112,9 +126,24 @@ impl Propagation {
         self.model.method
     }
 
-    /// The number of steps, after any rounding up to a multiple of the saves.
+    /// The number of steps, after any rounding up to a multiple of the saves. Steps that adapt are more:
+    /// see [`Outcome::steps`].
     pub fn steps(&self) -> u64 {
         self.model.steps
+    }
+
+    /// The relative error that the steps adapt to, if they do.
+    pub fn step_tolerance(&self) -> Option<f64> {
+        self.model.step_tolerance
+    }
+
+    pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// The shape of the field that a run gives.
+    pub(crate) fn output_shape(&self) -> Vec<usize> {
+        self.model.output_shape()
     }
 
     /// The fibre's length, in m.

@@ -1,11 +1,13 @@
 //! Pulse propagation.
 
 mod answers;
+mod checkpoints;
 #[cfg(feature = "cli")]
 mod command;
 mod files;
 mod reference;
 mod runs;
+mod steps;
 
 use isogpu::propagate::{Method, PropagationBuilder};
 use isogpu::{Device, DeviceKind, Feature};

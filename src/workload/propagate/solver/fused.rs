@@ -9,7 +9,7 @@ use std::f64::consts::TAU;
 
 use super::coupling::Coupling;
 use super::kernels::{Float, Kernels, source};
-use super::rk4ip::{Rk4ipStep, STAGES, State};
+use super::rk4ip::{Rk4ipStep, STAGES, State, Tables};
 use crate::{Buffer, Complex, DeviceKind, ErrorKind, Kernel, Result};
 
 const POINTS: std::ops::RangeInclusive<usize> = 128..=32_768;
@@ -21,13 +21,32 @@ const MAX_TERMS: usize = 128;
 
 /// The spectrum in its natural order, which the step itself does not keep.
 pub(super) struct Ordered<T> {
+    begin: Kernel,
     unshuffle: Kernel,
     threads: [usize; 2],
     frequencies: Buffer<u32>,
+    roots: Buffer<Complex<T>>,
     spectrum: Buffer<Complex<T>>,
 }
 
 impl<T: Float> Ordered<T> {
+    /// Takes up `spectrum`, ahead of a step.
+    pub fn begin(
+        &mut self,
+        spectrum: &Buffer<Complex<T>>,
+        state: &mut State<T>,
+        work: &mut Buffer<Complex<T>>,
+    ) -> Result<()> {
+        self.spectrum.copy_from(spectrum)?;
+        (state.call(&self.begin, 0))
+            .bind_mut("ordered", &mut self.spectrum)
+            .bind("frequencies", &self.frequencies)
+            .bind("roots", &self.roots)
+            .bind_mut("work", work)
+            .workgroups([8, self.threads[1]])
+            .launch()
+    }
+
     pub fn update(&mut self, shuffled: &mut Buffer<Complex<T>>) -> Result<&Buffer<Complex<T>>> {
         (self.unshuffle.call())
             .bind_mut("spectrum", shuffled)
@@ -58,6 +77,26 @@ pub(super) fn record_step<T: Float>(
     }
 }
 
+/// For a step that is this `part` of the model's.
+pub(super) fn tables<T: Float>(kernels: &Kernels<T>, part: f64) -> Result<Tables<T>> {
+    let (model, points) = (kernels.model, kernels.model.points());
+    let frequencies = Split::new(points).frequencies();
+    let propagators = Vec::from_iter(model.propagators(part / 2.0));
+    let steepening = Vec::from_iter(model.steepening());
+    let factors =
+        shuffled(&steepening, &frequencies).flat_map(|it| [0.0, it * part / points as f64]);
+    Ok(Tables {
+        propagators: kernels.upload_propagators(shuffled(&propagators, &frequencies))?,
+        factors: kernels.upload_real(2 * points, factors)?,
+    })
+}
+
+/// Each row of `table`, in the order of `frequencies`.
+fn shuffled<E: Copy>(table: &[E], frequencies: &[u32]) -> impl Iterator<Item = E> {
+    let rows = table.chunks(frequencies.len());
+    rows.flat_map(move |row| frequencies.iter().map(move |&k| row[k as usize]))
+}
+
 fn if_it_fits<T>(built: Result<T>) -> Result<Option<T>> {
     match built {
         Err(error) if error.kind() == ErrorKind::LimitExceeded => Ok(None),
@@ -73,7 +112,7 @@ fn record<T: Float>(
     let Kernels { gpu, model, .. } = *kernels;
     let (modes, points, rows) = (model.modes(), model.points(), coupling.rows.len());
     let split = Split::new(points);
-    let response = model.response();
+    let response = model.response()?;
     let [wide, narrow] = COLUMNS;
     let columns = |count| Columns::new(kernels, coupling, response.is_some(), count);
     let columns = if_it_fits(columns(wide))?.map_or_else(|| columns(narrow), Ok)?;
@@ -82,46 +121,26 @@ fn record<T: Float>(
     let stage = build("stage")?;
 
     let frequencies = split.frequencies();
-    let shuffled = |table: &[Complex<f64>], scale: f64| -> Vec<_> {
-        let modes = table.chunks(points);
-        modes
-            .flat_map(|mode| frequencies.iter().map(move |&k| mode[k as usize] * scale))
-            .collect()
+    let upload_factors = |table: &[Complex<f64>]| {
+        let scaled = shuffled(table, &frequencies).map(|factor| factor / points as f64);
+        kernels.upload_complex(&Vec::from_iter(scaled))
     };
-    let upload_factors =
-        |table: &[Complex<f64>]| kernels.upload_complex(&shuffled(table, 1.0 / points as f64));
-    let steepening: Vec<_> = model
-        .steepening()
-        .iter()
-        .map(|&it| Complex::new(0.0, it))
-        .collect();
-    let steepening = upload_factors(&steepening)?;
     let raman = response
         .map(|response| Ok((build("respond")?, upload_factors(&response)?)))
         .transpose()?;
-    let roots = kernels.upload_complex(&split.roots())?;
     let mut work = gpu.alloc::<Complex<T>>(modes * points)?;
     let mut potential = gpu.alloc::<Complex<T>>(if raman.is_some() { rows * points } else { 0 })?;
-    let mut state = State::new(
-        kernels,
-        gpu.alloc(modes * points)?,
-        &shuffled(&model.propagators(0.5), 1.0),
-    )?;
+    let mut state = State::new(kernels, gpu.alloc(modes * points)?, tables(kernels, 1.0)?)?;
 
     let mut ordered = Ordered {
+        begin: build("begin")?,
         unshuffle: build("unshuffle")?,
         threads: kernels.plane_threads(),
         frequencies: gpu.upload(&frequencies)?,
+        roots: kernels.upload_complex(&split.roots())?,
         spectrum: gpu.alloc(modes * points)?,
     };
-    ordered.spectrum.copy_from(spectrum)?;
-    (state.call(&build("begin")?, 0))
-        .bind_mut("ordered", &mut ordered.spectrum)
-        .bind("frequencies", &ordered.frequencies)
-        .bind("roots", &roots)
-        .bind_mut("work", &mut work)
-        .workgroups([8, modes])
-        .launch()?;
+    ordered.begin(spectrum, &mut state, &mut work)?;
 
     let sequence = gpu.record(|| {
         STAGES.into_iter().try_for_each(|number| {
@@ -129,7 +148,7 @@ fn record<T: Float>(
             if let Some((respond, response)) = &raman {
                 (respond.call())
                     .bind_mut("work", &mut potential)
-                    .bind("roots", &roots)
+                    .bind("roots", &ordered.roots)
                     .bind("factors", response)
                     .workgroups([8, rows])
                     .launch()?;
@@ -137,14 +156,14 @@ fn record<T: Float>(
             }
             (state.call(&stage, number))
                 .bind_mut("work", &mut work)
-                .bind("roots", &roots)
-                .bind("factors", &steepening)
+                .bind("roots", &ordered.roots)
                 .workgroups([8, modes])
                 .launch()
         })
     })?;
     Ok(Rk4ipStep {
         state,
+        work,
         sequence,
         ordered: Some(ordered),
     })
@@ -207,7 +226,7 @@ impl<T: Float> Columns<T> {
         Ok(Self {
             entries: entries.iter().map(build).collect::<Result<_>>()?,
             workgroups: kernels.model.points() / 8 / columns,
-            weights: kernels.upload_real(&weights)?,
+            weights: kernels.upload_real(weights.len(), weights)?,
             pairs: kernels.gpu.upload(&pairs)?,
             row_of: kernels.gpu.upload(row_of)?,
         })

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::super::model::Model;
+use crate::io::try_collect;
 use crate::{Buffer, Complex, Device, Kernel, Real, Result};
 
 pub(in super::super) trait Float: Real + Into<f64> + Default {
@@ -10,6 +11,8 @@ pub(in super::super) trait Float: Real + Into<f64> + Default {
     /// What a kernel has to begin with.
     const DIRECTIVE: &str;
     const EPSILON: f64;
+    /// Over the relative difference that rounding alone leaves between two ways across a few steps.
+    const NOISE: f64;
 
     fn nearest(value: f64) -> Self;
 }
@@ -18,6 +21,7 @@ impl Float for f32 {
     const NAME: &str = "f32";
     const DIRECTIVE: &str = "";
     const EPSILON: f64 = f32::EPSILON as f64;
+    const NOISE: f64 = 16.0 * f32::EPSILON as f64;
 
     fn nearest(value: f64) -> Self {
         value as f32
@@ -28,6 +32,8 @@ impl Float for f64 {
     const NAME: &str = "f64";
     const DIRECTIVE: &str = "enable wgpu_f64;";
     const EPSILON: f64 = f64::EPSILON;
+    // No wider type makes up for a propagator's rounding, which is the same in each step.
+    const NOISE: f64 = 64.0 * f64::EPSILON;
 
     fn nearest(value: f64) -> Self {
         value
@@ -101,22 +107,28 @@ impl<'a, T: Float> Kernels<'a, T> {
         [self.model.points(), self.model.modes()]
     }
 
-    pub fn upload_real(&self, table: &[f64]) -> Result<Buffer<T>> {
-        self.gpu
-            .upload(&table.iter().copied().map(T::nearest).collect::<Vec<_>>())
+    /// Rounds a table of `len` numbers.
+    pub fn upload_real(
+        &self,
+        len: usize,
+        table: impl IntoIterator<Item = f64>,
+    ) -> Result<Buffer<T>> {
+        (self.gpu).upload(&try_collect(len, table.into_iter().map(T::nearest))?)
     }
 
     pub fn upload_complex(&self, table: &[Complex<f64>]) -> Result<Buffer<Complex<T>>> {
-        self.gpu.upload(&narrow(table))
+        let round = |z: &Complex<f64>| Complex::new(T::nearest(z.re), T::nearest(z.im));
+        (self.gpu).upload(&try_collect(table.len(), table.iter().map(round))?)
     }
 
-    /// Each factor with what its rounding lost, as `disperse` takes it.
-    pub fn upload_propagators(&self, table: &[Complex<f64>]) -> Result<Buffer<T>> {
+    /// A plane of factors, each with what its rounding lost, as `disperse` takes it.
+    pub fn upload_propagators(
+        &self,
+        table: impl IntoIterator<Item = Complex<f64>>,
+    ) -> Result<Buffer<T>> {
         let lost = |part: f64| part - T::nearest(part).into();
-        let parts = table
-            .iter()
-            .flat_map(|z| [z.re, z.im, lost(z.re), lost(z.im)]);
-        self.gpu.upload(&parts.map(T::nearest).collect::<Vec<_>>())
+        let parts = (table.into_iter()).flat_map(|z| [z.re, z.im, lost(z.re), lost(z.im)]);
+        self.upload_real(4 * self.model.plane_len(), parts)
     }
 
     /// The most elements in one buffer of scratch. More would only lengthen each launch.
@@ -125,9 +137,4 @@ impl<'a, T: Float> Kernels<'a, T> {
         let bytes = limits.binding_bytes.min(limits.buffer_bytes).min(64 << 20);
         bytes as usize / size_of::<Complex<T>>()
     }
-}
-
-pub(super) fn narrow<T: Float>(values: &[Complex<f64>]) -> Vec<Complex<T>> {
-    let round = |z: &Complex<f64>| Complex::new(T::nearest(z.re), T::nearest(z.im));
-    values.iter().map(round).collect()
 }

@@ -7,8 +7,16 @@ use crate::{Buffer, Complex, Kernel, Result};
 const EDGE_DIVISOR: usize = 20;
 const POINTS_IN_A_PART: usize = 1024;
 
+pub(in super::super) struct Reading {
+    /// The parts of the energy at the edges of the time and the frequency window.
+    pub edges: [f64; 2],
+    /// Of each mode over the window, in W.
+    pub mean_powers: Vec<f64>,
+}
+
 pub(super) struct Gauge<T> {
     change: Kernel,
+    difference: Kernel,
     edges: Kernel,
     points: usize,
     workgroups: [usize; 2],
@@ -23,6 +31,7 @@ impl<T: Float> Gauge<T> {
         let build = |entry| kernels.build(&source!("measure.wgsl"), entry, &constants);
         Ok(Self {
             change: build("change")?,
+            difference: build("difference")?,
             edges: build("edges")?,
             points,
             workgroups: [parts, modes],
@@ -54,21 +63,43 @@ impl<T: Float> Gauge<T> {
         Ok(changes.sum::<f64>() / modes.len() as f64)
     }
 
-    /// The parts of the energy at the edges of the time and the frequency window, if it is finite.
-    pub fn edge_fractions(
+    /// The norm of `spectrum` − `other`, over that of `spectrum`. It is NaN if either is not finite.
+    pub fn difference(
+        &mut self,
+        spectrum: &Buffer<Complex<T>>,
+        other: &Buffer<Complex<T>>,
+    ) -> Result<f64> {
+        (self.difference.call())
+            .bind("spectrum", spectrum)
+            .bind("field", other)
+            .bind_mut("parts", &mut self.parts)
+            .workgroups(self.workgroups)
+            .launch()?;
+        let [all, apart, ..] = self.read_modes()?.into_iter().fold([0.0; 4], join);
+        Ok(match (all + apart).is_finite() {
+            true => (apart / all.max(f64::MIN_POSITIVE)).sqrt(),
+            false => f64::NAN,
+        })
+    }
+
+    /// None if the field is not finite.
+    pub fn inspect(
         &mut self,
         spectrum: &Buffer<Complex<T>>,
         field: &Buffer<Complex<T>>,
-    ) -> Result<Option<[f64; 2]>> {
+    ) -> Result<Option<Reading>> {
         (self.edges.call())
             .bind("spectrum", spectrum)
             .bind("field", field)
             .bind_mut("parts", &mut self.parts)
             .workgroups(self.workgroups)
             .launch()?;
-        let [all, time, frequency, _] = self.read_modes()?.into_iter().fold([0.0; 4], join);
-        let fractions = [time, frequency].map(|edge| edge / all.max(f64::MIN_POSITIVE));
-        Ok(all.is_finite().then_some(fractions))
+        let modes = self.read_modes()?;
+        let [all, time, frequency, _] = modes.iter().copied().fold([0.0; 4], join);
+        Ok(all.is_finite().then(|| Reading {
+            edges: [time, frequency].map(|edge| edge / all.max(f64::MIN_POSITIVE)),
+            mean_powers: modes.iter().map(|sums| sums[0]).collect(),
+        }))
     }
 
     fn read_modes(&self) -> Result<Vec<[f64; 4]>> {

@@ -4,7 +4,7 @@ use super::coupling::Coupling;
 use super::kernels::{Float, Kernels, source};
 use super::measure::Gauge;
 use super::nonlinear::Nonlinearity;
-use super::{Failure, Stepper};
+use super::{Failure, Piece, Stepper};
 use crate::{Buffer, Complex, Kernel, Result};
 
 const MIN_ITERATIONS: u32 = 2;
@@ -49,8 +49,8 @@ impl<T: Float> Mpa<T> {
             gauge: Gauge::new(kernels)?,
             open: kernels.build(&trapezoid, "open", &[])?,
             sweep: kernels.build(&trapezoid, "sweep", &[])?,
-            propagators: kernels.upload_propagators(&model.propagators(1.0))?,
-            steepening: kernels.upload_real(&model.steepening())?,
+            propagators: kernels.upload_propagators(model.propagators(1.0))?,
+            steepening: kernels.upload_real(model.points(), model.steepening())?,
             first_carry: gpu.alloc(spectrum.len())?,
             carry: gpu.alloc(spectrum.len())?,
             groups: groups.collect::<Result<_>>()?,
@@ -118,13 +118,17 @@ impl<T: Float> Stepper<T> for Mpa<T> {
         self.planes as u64
     }
 
-    fn advance(&mut self, steps: u64) -> Result<Result<(), Failure>> {
+    fn advance(&mut self, most: Piece) -> Result<Result<Piece, Failure>> {
+        let steps = most.ticks.min(most.rounds * self.round());
         for step in (0..steps).step_by(self.planes) {
             if !self.take_round((steps - step).min(self.round()) as usize)? {
                 return Ok(Err(Failure::DidNotConverge { step }));
             }
         }
-        Ok(Ok(()))
+        Ok(Ok(Piece {
+            ticks: steps,
+            rounds: steps.div_ceil(self.round()),
+        }))
     }
 
     fn spectrum(&mut self) -> Result<&Buffer<Complex<T>>> {

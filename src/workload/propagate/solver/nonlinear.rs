@@ -50,7 +50,7 @@ impl<T: Float> Nonlinearity<T> {
             blocks.push([start, start + real_terms, pairs.len() as u32, 0]);
         }
         // `convolve` transforms forward first, and a spectrum here is an inverse transform.
-        let response = model.response().map(|mut response| {
+        let response = model.response()?.map(|mut response| {
             response[1..].reverse();
             kernels.upload_complex(&response)
         });
@@ -65,7 +65,7 @@ impl<T: Float> Nonlinearity<T> {
             polarise: kernels.build(&source!("polarise.wgsl"), "polarise", &[])?,
             blocks: gpu.upload(&blocks)?,
             pairs: gpu.upload(&pairs)?,
-            weights: kernels.upload_real(&weights)?,
+            weights: kernels.upload_real(weights.len(), weights)?,
             row_of: gpu.upload(&coupling.row_of)?,
             response: response.transpose()?,
             field: gpu.alloc(most_planes * modes * points)?,
