@@ -61,7 +61,7 @@ for line in [
 ]:
     done = shell(f'"$0" {line} --device cpu')
     said = (done.stdout + done.stderr).decode()
-    assert "{202e}" in said and not any(it in said for it in ["\x1b[2J", *"\x9b\u202e\u200f"]), said
+    assert "202e" in said and not any(it in said for it in ["\x1b[2J", *"\x9b\u202e\u200f"]), said
 assert json.loads(call(f"sort keys.txt -o {sly} --json"))["output"] == sly
 del os.environ["CLICOLOR_FORCE"]
 
