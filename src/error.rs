@@ -238,6 +238,15 @@ impl Error {
         .with("feature", feature.to_string())
     }
 
+    /// A thread needs room for its stack.
+    pub(crate) fn no_thread(cause: std::io::Error) -> Self {
+        Self::new(
+            ErrorKind::OutOfMemory,
+            "the host has no room for another thread",
+        )
+        .with_detail(cause.to_string())
+    }
+
     pub(crate) fn out_of_memory(requested: u64) -> Self {
         Self::new(
             ErrorKind::OutOfMemory,

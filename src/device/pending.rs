@@ -149,9 +149,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     let thread = std::thread::Builder::new()
         .name(name.to_owned())
         .spawn(work);
-    thread
-        .map(drop)
-        .map_err(|error| Error::internal(format!("cannot start a thread: {error}")))
+    thread.map(drop).map_err(Error::no_thread)
 }
 
 /// One device's waits. They end in the order of its queue, so one thread serves, for as long as there are any.

@@ -21,7 +21,7 @@ pub(crate) fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) 
             .name("isogpu-compiler".to_owned())
             .stack_size(STACK_BYTES)
             .spawn_scoped(scope, work)
-            .map_err(|error| Error::internal(format!("cannot start the compiler: {error}")))?;
+            .map_err(Error::no_thread)?;
         let panicked = |_| Err(Error::internal("the kernel compiler panicked"));
         thread.join().unwrap_or_else(panicked)
     })

@@ -158,8 +158,7 @@ impl Stream for CpuStream {
         if !self.has_thread {
             let progress = Arc::clone(&self.progress);
             let builder = std::thread::Builder::new().name("isogpu-cpu".to_owned());
-            (builder.spawn(move || progress.work()))
-                .map_err(|error| Error::internal(format!("cannot start a thread: {error}")))?;
+            (builder.spawn(move || progress.work())).map_err(Error::no_thread)?;
             self.has_thread = true;
         }
         let number = self.progress.submitted.load(Ordering::Acquire) + 1;

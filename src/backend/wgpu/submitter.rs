@@ -110,9 +110,7 @@ impl Submitter {
         let held = Arc::clone(held);
         let builder = std::thread::Builder::new().name("isogpu-submit".to_owned());
         let thread = builder.spawn(move || submit_in_turn(&held));
-        self.thread = Some(
-            thread.map_err(|error| Error::internal(format!("cannot start a thread: {error}")))?,
-        );
+        self.thread = Some(thread.map_err(Error::no_thread)?);
         Ok(())
     }
 }

@@ -53,7 +53,8 @@ fn a_step_that_misses_the_beating_is_a_warning() {
 fn a_step_that_adapts_meets_its_tolerance_and_knows_its_error() {
     // A second-order soliton narrows and widens again.
     let soliton = single_mode(sech(256, 2.0), -1.0, 1.5, 1500);
-    let problems = [soliton, beating(640)].map(|it| (it.solve(Method::Rk4ip), it));
+    // The references take much shorter steps than the tolerance asks for.
+    let problems = [soliton, beating(1500)].map(|it| (it.solve(Method::Rk4ip), it));
     each_precision(|gpu, in_f64| {
         for (right, problem) in &problems {
             let tolerance = if in_f64 { 1e-5 } else { 1e-3 };
