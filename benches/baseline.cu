@@ -1,7 +1,9 @@
-// Times CUB, cuFFT and the CUDA runtime on the rows of `isogpu bench` that are named as arguments,
+// Times CUB, Thrust, cuFFT and the CUDA runtime on the rows of `isogpu bench` that are named as arguments,
 // and prints them in the same JSON. compare.py builds and runs it.
 
 #include <cufft.h>
+#include <thrust/execution_policy.h>
+#include <thrust/fill.h>
 
 #include <cub/device/device_radix_sort.cuh>
 
@@ -9,11 +11,27 @@
 
 constexpr size_t kFftPoints = size_t{1} << 26;
 
+// Rearranges random keys as the prefix of a row's name says.
 template <class Key>
-double sort_ms(int count, bool with_values) {
+void arrange(Key* keys, int count, const std::string& input) {
+  std::vector<Key> host(count);
+  CHECK(cudaMemcpy(host.data(), keys, count * sizeof(Key), cudaMemcpyDeviceToHost));
+  if (input == "presorted" || input == "reversed") {
+    std::sort(host.begin(), host.end());
+    if (input == "reversed") std::reverse(host.begin(), host.end());
+  } else {
+    std::vector<Key> values(host.begin(), host.begin() + (input == "all-equal" ? 1 : input == "two-valued" ? 2 : 16));
+    for (Key& key : host) key = values[key % values.size()];
+  }
+  CHECK(cudaMemcpy(keys, host.data(), count * sizeof(Key), cudaMemcpyHostToDevice));
+}
+
+template <class Key>
+double sort_ms(int count, bool with_values, const std::string& input = "") {
   DeviceArray<Key> unsorted(count), keys(count), sorted_keys(count);
   DeviceArray<uint32_t> values(with_values ? count : 1), sorted_values(with_values ? count : 1);
   fill_random(unsorted.data, count);
+  if (!input.empty()) arrange(unsorted.data, count, input);
   fill_random(values.data, with_values ? count : 1);
   size_t scratch_bytes = 0;
   auto sort = [&](void* scratch) {
@@ -83,15 +101,24 @@ double alloc_loop_ms() {
   });
 }
 
-double transfer_ms(size_t bytes, bool up) {
+double transfer_ms(size_t bytes, bool up, bool pinned) {
   std::vector<char> host(bytes);
+  if (pinned) CHECK(cudaHostRegister(host.data(), bytes, cudaHostRegisterDefault));
   DeviceArray<char> device(bytes);
   fill_random(device.data, bytes);
   CHECK(cudaMemcpy(host.data(), device.data, bytes, cudaMemcpyDeviceToHost));
-  return host_ms(2, 10, [&](int) {
+  double ms = host_ms(2, 10, [&](int) {
     CHECK(up ? cudaMemcpy(device.data, host.data(), bytes, cudaMemcpyHostToDevice)
              : cudaMemcpy(host.data(), device.data, bytes, cudaMemcpyDeviceToHost));
   });
+  if (pinned) CHECK(cudaHostUnregister(host.data()));
+  return ms;
+}
+
+template <class T>
+double fill_ms(size_t count, T value) {
+  DeviceArray<T> to(count);
+  return device_ms([] {}, [&] { thrust::fill(thrust::cuda::par_nosync, to.data, to.data + count, value); });
 }
 
 double copy_ms(size_t bytes) {
@@ -103,11 +130,16 @@ double copy_ms(size_t bytes) {
 std::optional<double> measure(const std::string& name) {
   auto parts = split(name, '/');
   if (name == "alloc-loop") return alloc_loop_ms();
+  bool pinned = parts[0] == "pinned";
+  if (pinned) parts.erase(parts.begin());
   if (parts.size() == 2 && (parts[0] == "upload" || parts[0] == "download"))
-    return transfer_ms(std::stoull(parts[1]), parts[0] == "upload");
+    return transfer_ms(std::stoull(parts[1]), parts[0] == "upload", pinned);
+  if (parts.size() == 4 && parts[1] == "sort") return sort_ms<uint32_t>(std::stoi(parts[3]), false, parts[0]);
   if (parts.size() == 2 && parts[0] == "copy") return copy_ms(std::stoull(parts[1]));
   if (parts.size() != 3) return std::nullopt;
   const auto &family = parts[0], &type = parts[1], &size = parts[2];
+  if (family == "fill" && type == "f32") return fill_ms(std::stoull(size), 1.5f);
+  if (family == "fill" && type == "c64") return fill_ms(std::stoull(size), float2{1.5f, -2.0f});
   if (family == "sort" && (type == "u32" || type == "u32+u32")) return sort_ms<uint32_t>(std::stoi(size), type != "u32");
   if (family == "sort" && type == "u64") return sort_ms<uint64_t>(std::stoi(size), false);
   if (family != "fft" && family != "convolve") return std::nullopt;

@@ -19,6 +19,13 @@ TARGET = BENCHES.parent / "target"
 # The baseline of each family of rows. A family is the first part of a name, after any variant.
 BASELINES = {
     "sort": "baseline.cu",
+    "presorted": "baseline.cu",
+    "reversed": "baseline.cu",
+    "all-equal": "baseline.cu",
+    "two-valued": "baseline.cu",
+    "few-valued": "baseline.cu",
+    "pinned": "baseline.cu",
+    "fill": "baseline.cu",
     "fft": "baseline.cu",
     "convolve": "baseline.cu",
     "alloc-loop": "baseline.cu",
@@ -45,7 +52,7 @@ def rows_from(command: list[str]) -> list[Row]:
 
 
 def without_variant(name: str) -> str:
-    """`presorted/sort/u32/4096` is compared with the baseline's `sort/u32/4096`."""
+    """`like-apple-m1/sort/u32/4096` is compared with the baseline's `sort/u32/4096`."""
     parts = name.split("/")
     while len(parts) > 1 and parts[0] not in BASELINES:
         parts.pop(0)
@@ -103,6 +110,10 @@ def main() -> None:
     isogpu = [options.isogpu] if options.isogpu else cargo
     devices = [f"--device={device}" for device in options.device]
     ours = rows_from([*isogpu, "bench", "--json", *options.filter, *devices])
+
+    # A transfer is also set beside one from pinned memory, which isogpu's callers need not have.
+    transfers = [row for row in ours if row["name"].startswith(("upload/", "download/"))]
+    ours += [{**row, "name": f"pinned/{row['name']}"} for row in transfers]
 
     names = list(dict.fromkeys(without_variant(row["name"]) for row in ours))
     build = (options.prebuilt or TARGET / "baselines").resolve()

@@ -111,6 +111,8 @@ pub(crate) enum Command {
         to: Arc<dyn Staging>,
     },
     Launch(Dispatch),
+    /// A fill or a copy that a kernel makes. It cannot fault, and does not count as a launch.
+    Bulk(Dispatch),
     /// For the CPU only. Its spans may be empty.
     Host {
         function: Arc<HostFunction>,
@@ -137,7 +139,9 @@ impl Command {
             | Self::Upload { to: span, .. }
             | Self::Download { from: span, .. } => ([Some(span), None], &[], &[], &[]),
             Self::Copy { from, to } => ([Some(from), Some(to)], &[], &[], &[]),
-            Self::Launch(it) => ([it.indirect.as_ref(), None], &it.arguments, &[], &[]),
+            Self::Launch(it) | Self::Bulk(it) => {
+                ([it.indirect.as_ref(), None], &it.arguments, &[], &[])
+            }
             Self::Host { written, read, .. } => ([None; 2], &[], written, read),
             Self::Timestamp(..) | Self::Resolve(..) => ([None; 2], &[], &[], &[]),
         };

@@ -47,6 +47,8 @@ pub(crate) struct Capabilities {
     pub cheap_storage_barrier: bool,
     /// Atomics can order memory, so that one workgroup can hand its results to another.
     pub ordered_atomics: bool,
+    /// A kernel copies memory faster than [`Command::Copy`] does.
+    pub slow_copy: bool,
 }
 
 /// What a driver makes a kernel from.

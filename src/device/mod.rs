@@ -3,6 +3,7 @@
 mod bindings;
 mod buffer;
 mod builder;
+mod bulk;
 mod cache;
 mod call;
 mod count;

@@ -59,6 +59,10 @@ impl Allocation {
         Self::new(pool, memory, bytes, None)
     }
 
+    pub fn is_foreign(&self) -> bool {
+        self.capacity.is_none()
+    }
+
     fn new(pool: &Arc<Pool>, memory: Handle, bytes: u64, capacity: Option<u64>) -> Self {
         Self {
             memory,

@@ -8,7 +8,7 @@ use super::list::{Access, CommandList, Effects};
 use super::poison::Poison;
 use super::pool::Allocation;
 use super::shared::Shared;
-use super::{encoder, wrong_device};
+use super::wrong_device;
 use crate::backend::{Command, Span};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -155,49 +155,6 @@ impl Region {
             ..self.span()
         };
         self.replace(Command::Zero(padded), None)
-    }
-
-    pub fn copy_from(&self, source: &Self) -> Result<()> {
-        source.belongs_to(self.shared())?;
-        self.expect_bytes(source.bytes)?;
-        if self.overlaps(source) {
-            return Err(Error::invalid_argument(
-                "a copy's source and destination overlap",
-            ));
-        }
-        self.replace(
-            Command::Copy {
-                from: source.span(),
-                to: self.span(),
-            },
-            Some(source),
-        )
-    }
-
-    /// Repeats `pattern`, whose length divides the region's.
-    pub(super) fn fill(&self, pattern: &[u8]) -> Result<()> {
-        const TILE_BYTES: usize = 4 << 20;
-        if self.bytes == 0 || pattern.iter().all(|&byte| byte == 0) {
-            return self.zero();
-        }
-        // Four copies make whole words, which wgpu copies fastest.
-        let copies = (TILE_BYTES / pattern.len()).max(1).next_multiple_of(4) as u64;
-        let tile = pattern.repeat(copies.min(self.bytes / pattern.len() as u64) as usize);
-        if tile.len() as u64 == self.bytes {
-            return self.write(&tile);
-        }
-        let source = Self::allocate(self.shared(), tile.len() as u64, || ())?;
-        encoder::paused(self.shared.key(), || source.write(&tile))?;
-        self.shared.operation(|| {
-            if self.is_whole() {
-                // Copying piece by piece would leave an old fault on the buffer.
-                self.zero()?;
-            }
-            (0..self.bytes).step_by(tile.len()).try_for_each(|offset| {
-                let bytes = source.bytes.min(self.bytes - offset);
-                self.slice(offset, bytes).copy_from(&source.slice(0, bytes))
-            })
-        })
     }
 
     /// Queues `command`, which writes the whole region.

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::bulk::BulkKernels;
 use super::encoder::{self, DeviceKey};
 use super::health::{Faults, Health};
 use super::list::CommandList;
@@ -58,6 +59,7 @@ pub(super) struct Shared {
     /// Where checked kernels write.
     pub report: Span,
     pub printer: Printer,
+    pub bulk: BulkKernels,
     queue: Mutex<Queue>,
     /// Keeps a list whole while its launches are waited for one by one.
     turn: Mutex<()>,
@@ -90,6 +92,7 @@ impl Shared {
             completions: Arc::default(),
             exported: Mutex::default(),
             printer: Printer::default(),
+            bulk: BulkKernels::default(),
             turn: Mutex::default(),
             info,
             mode,

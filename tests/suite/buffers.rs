@@ -96,6 +96,41 @@ fn a_long_fill_repeats_an_element_of_odd_size() {
 }
 
 #[test]
+fn long_fills_and_copies_stay_inside_their_views() {
+    fn fill<T: bytemuck::Pod + PartialEq>(gpu: &isogpu::Device, value: T) {
+        let len = 200_000 / size_of::<T>();
+        let mut buffer = gpu.alloc::<T>(len).unwrap();
+        buffer.view_mut(3..len - 2).unwrap().fill(value).unwrap();
+        let mut expected = vec![T::zeroed(); len];
+        expected[3..len - 2].fill(value);
+        assert!(buffer.download().unwrap() == expected, "{}", size_of::<T>());
+    }
+    let configure = |builder| crate::sort::limits::cramped(builder).portable_ops(true);
+    crate::common::each_device_with(configure, |gpu| {
+        fill(gpu, 7u8);
+        fill(gpu, 0x0102u16);
+        fill(gpu, -1.5f32);
+        fill(gpu, [1u32, 2]);
+        fill(gpu, [1u64, 2]);
+
+        let data: Vec<u8> = (0..1_200_000u32).map(|it| (it % 251) as u8).collect();
+        let source = gpu.upload(&data).unwrap();
+        for (from, to, len) in [(0, 0, data.len()), (5, 261, 1_100_003), (4, 8, 1_100_000)] {
+            let mut target = gpu.alloc::<u8>(data.len()).unwrap();
+            let part = source.view(from..from + len).unwrap();
+            target
+                .view_mut(to..to + len)
+                .unwrap()
+                .copy_from(&part)
+                .unwrap();
+            let mut expected = vec![0; data.len()];
+            expected[to..to + len].copy_from_slice(&data[from..from + len]);
+            assert!(target.download().unwrap() == expected, "{from} to {to}");
+        }
+    });
+}
+
+#[test]
 fn reused_memory_starts_as_zeros() {
     each_device(|gpu| {
         for len in [5, 1000, 3 * MIB + 1, 40 * MIB] {

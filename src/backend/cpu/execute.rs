@@ -39,7 +39,7 @@ pub(super) unsafe fn execute(command: &Command) -> Result<()> {
             Command::Write { data, to } => bytes_mut(to)?.copy_from_slice(data),
             Command::Upload { from, to } => own::<CpuStaging>(&**from)?.copy_to(bytes_mut(to)?),
             Command::Download { from, to } => own::<CpuStaging>(&**to)?.copy_from(bytes_of(from)?),
-            Command::Launch(dispatch) => launch(dispatch)?,
+            Command::Launch(dispatch) | Command::Bulk(dispatch) => launch(dispatch)?,
             Command::Host {
                 function,
                 written,

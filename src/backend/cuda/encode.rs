@@ -58,7 +58,9 @@ pub(super) unsafe fn enqueue(context: &Context, stream: CUstream, command: &Comm
                 ))?;
                 pinned.done.record(stream)
             }
-            Command::Launch(dispatch) => launch(context, stream, dispatch),
+            Command::Launch(dispatch) | Command::Bulk(dispatch) => {
+                launch(context, stream, dispatch)
+            }
             Command::Host { .. } => Err(Error::internal("CUDA cannot run host code")),
             Command::Timestamp(set, index) => {
                 own::<CudaTimestamps>(&**set)?.events[*index as usize].record(stream)
@@ -137,8 +139,10 @@ impl Graph {
         // A graph would keep the address of the host's bytes, not the bytes.
         let stays_on_device = |command: &Command| match command {
             Command::Zero(_) | Command::Copy { .. } => true,
-            Command::Launch(dispatch) => (dispatch.kernel.get::<Function>())
-                .is_ok_and(|function| function.large_uniforms.is_empty()),
+            Command::Launch(dispatch) | Command::Bulk(dispatch) => {
+                (dispatch.kernel.get::<Function>())
+                    .is_ok_and(|function| function.large_uniforms.is_empty())
+            }
             _ => false,
         };
         if !commands.iter().all(stays_on_device) {

@@ -68,6 +68,7 @@ impl Driver for WgpuDriver {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             indirect_launch: true,
+            slow_copy: self.gpu.device.adapter_info().device_type != wgpu::DeviceType::Cpu,
             timestamps: (self.gpu.device.features()).contains(wgpu::Features::TIMESTAMP_QUERY),
             ..Capabilities::default()
         }

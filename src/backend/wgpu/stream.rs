@@ -94,7 +94,7 @@ impl WgpuStream {
                 to.download(self.batch.encoder(), source, from.offset, from.bytes);
                 Ok(())
             }
-            Command::Launch(dispatch) => self.launch(dispatch),
+            Command::Launch(dispatch) | Command::Bulk(dispatch) => self.launch(dispatch),
             Command::Host { .. } => Err(Error::internal("wgpu cannot run host code")),
             Command::Timestamp(set, index) => {
                 let starts = index.is_multiple_of(2);

@@ -1,5 +1,6 @@
-//! The allocation loop, and transfers.
+//! The allocation loop, transfers, copies and fills.
 
+use bytemuck::Pod;
 use num_complex::Complex;
 
 use super::measure::{device_ms, host_ms, random, verify};
@@ -8,16 +9,31 @@ use crate::device::{Buffer, Device};
 use crate::error::Result;
 
 const TRANSFER_BYTES: usize = 1 << 28;
-const COPY_BYTES: usize = 1 << 30;
+const COPY_BYTES: [usize; 2] = [3840 * 2160 * 16, 1 << 30];
+const FILL_LENGTHS: [usize; 2] = [3840 * 2160, 100_000_000];
 const LOOP_LENGTHS: [usize; 4] = [154_900, 280_142, 406_426, 428_178];
 
 pub(super) fn rows() -> Vec<Row> {
-    vec![
+    let mut rows = vec![
         Row::new("alloc-loop", allocation_loop),
         Row::new(format!("upload/{TRANSFER_BYTES}"), upload),
         Row::new(format!("download/{TRANSFER_BYTES}"), download),
-        Row::new(format!("copy/{COPY_BYTES}"), copy),
-    ]
+    ];
+    for bytes in COPY_BYTES {
+        rows.push(Row::new(format!("copy/{bytes}"), move |gpu| {
+            copy(gpu, bytes)
+        }));
+    }
+    for len in FILL_LENGTHS {
+        let complex = Complex::new(1.5f32, -2.0);
+        rows.push(Row::new(format!("fill/f32/{len}"), move |gpu| {
+            fill(gpu, len, 1.5f32)
+        }));
+        rows.push(Row::new(format!("fill/c64/{len}"), move |gpu| {
+            fill(gpu, len, complex)
+        }));
+    }
+    rows
 }
 
 fn allocation_loop(gpu: &Device) -> Result<Timing> {
@@ -78,9 +94,9 @@ fn download(gpu: &Device) -> Result<Timing> {
 }
 
 /// The limit that memory sets for every other row.
-fn copy(gpu: &Device) -> Result<Timing> {
-    let mut target = gpu.alloc(COPY_BYTES / 8)?;
-    let data = words(COPY_BYTES);
+fn copy(gpu: &Device, bytes: usize) -> Result<Timing> {
+    let mut target = gpu.alloc(bytes / 8)?;
+    let data = words(bytes);
     let source = gpu.upload(&data)?;
     let ms = device_ms(
         gpu,
@@ -89,5 +105,13 @@ fn copy(gpu: &Device) -> Result<Timing> {
         |target| target.copy_from(&source),
     )?;
     verify(target.download()? == data, "other bytes arrived")?;
-    Ok(with_rate(ms, 2 * COPY_BYTES))
+    Ok(with_rate(ms, 2 * bytes))
+}
+
+fn fill<T: Pod + PartialEq>(gpu: &Device, len: usize, value: T) -> Result<Timing> {
+    let mut target = gpu.alloc(len)?;
+    let ms = device_ms(gpu, &mut target, |_| Ok(()), |target| target.fill(value))?;
+    let is_filled = target.download()?.iter().all(|&it| it == value);
+    verify(is_filled, "an element has another value")?;
+    Ok(with_rate(ms, len * size_of::<T>()))
 }
