@@ -121,6 +121,31 @@ impl Offsets {
     pub fn of(&self, lane: usize) -> u32 {
         self.chunks.as_flattened()[lane]
     }
+
+    /// The usual case, in one pass: every chunk is a [`Pattern::Run`] in bounds. Returns whether that is so.
+    ///
+    /// Some lane must be active and the base uniform. `steps` has each lane's distance from the first in a run.
+    #[inline(always)]
+    fn take_runs(&mut self, batch: &LaneBatch, address: &Address, steps: &[u32; CHUNK]) -> bool {
+        let base = batch.registers.words::<u32>(address.base).lane(0);
+        let index = batch.registers.words::<u32>(address.index);
+        let first = batch.chunks().start * CHUNK;
+        if index.lane(first + CHUNK - 1) != index.lane(first).wrapping_add(CHUNK as u32 - 1) {
+            return false;
+        }
+        let limit = batch.regions[address.region].limit(address.bytes * CHUNK as u32);
+        let (lanes, steps) = black_box((chunk_of(|lane| lane as u32), *steps));
+        let (mut gaps, mut highest, stride) = ([0; CHUNK], 0, address.stride);
+        for chunk in batch.chunks() {
+            let (first, indices) = (index.lane(chunk * CHUNK), index.chunk(chunk));
+            let start = base.wrapping_add(first.wrapping_mul(stride));
+            gaps = chunk_of(|lane| gaps[lane] | indices[lane] ^ first.wrapping_add(lanes[lane]));
+            highest = highest.max(start);
+            self.chunks[chunk] = chunk_of(|lane| start.wrapping_add(steps[lane]));
+            self.patterns[chunk] = Pattern::Run;
+        }
+        highest < limit && black_box(gaps) == [0; CHUNK]
+    }
 }
 
 /// Fills in the batch's [`Offsets`].
@@ -141,6 +166,13 @@ impl Routine<LaneBatch, Address> for Locate {
         // What the optimiser knows of lane 0 would keep it from treating all lanes alike.
         let lanes = black_box(chunk_of(|lane| lane as u32));
         let steps = chunk_of(|lane| lanes[lane].wrapping_mul(bytes));
+        let may_be_runs = stride == bytes && region.lane_bytes == 0 && address.base.is_uniform();
+        if may_be_runs
+            && batch.active.fills(batch.chunks())
+            && found.take_runs(batch, address, &steps)
+        {
+            return;
+        }
         for chunk in batch.chunks() {
             let (base, index) = (base.chunk(chunk), index.chunk(chunk));
             let offsets =

@@ -137,6 +137,23 @@ fn quotient(dividend: f64, divisor: f64) -> u32 {
     ((dividend / divisor).trunc() + MOVES_UNITS_TO_LOWEST_BIT).to_bits() as u32
 }
 
+/// `2^x`, to just over half a ULP. It has no table and no branch, so it has vector instructions.
+#[inline(always)]
+fn exp2(x: f32) -> f32 {
+    /// Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
+    const ROUNDER: f64 = ((3u64 << 51) + 1023) as f64;
+    let x = f64::from(x.clamp(-200.0, 200.0));
+    let rounded = x + ROUNDER;
+    let rest = (x - (rounded - ROUNDER)) * std::f64::consts::LN_2;
+    // Taylor's series by pairs of terms, which do not wait for each other.
+    let (square, pair) = (rest * rest, |low: f64, high: f64| {
+        1.0 / low + rest * (1.0 / high)
+    });
+    let tail = pair(24.0, 120.0) + square * (pair(720.0, 5040.0) + square * (1.0 / 40320.0));
+    let sum = pair(1.0, 1.0) + square * pair(2.0, 6.0) + square * square * tail;
+    (sum * f64::from_bits(rounded.to_bits() << 52)) as f32
+}
+
 /// `op` on one pair of values, as bits, for the instructions that take lanes in turn.
 #[inline]
 pub(super) fn scalar(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
@@ -174,7 +191,7 @@ pub(super) fn unary(op: Unary, ty: Type) -> Option<Function> {
         Unary::Round => floats!(ty, T, lanewise!(|a: T| -> T { a.round_ties_even() })),
         Unary::Sqrt => floats!(ty, T, lanewise!(|a: T| -> T { a.sqrt() })),
         Unary::InverseSqrt => lanewise!(|a: f32| -> f32 { 1.0 / a.sqrt() }),
-        Unary::Exp2 => lanewise!(|a: f32| -> f32 { libm::exp2f(a) }),
+        Unary::Exp2 => lanewise!(|a: f32| -> f32 { exp2(a) }),
         Unary::Log2 => lanewise!(|a: f32| -> f32 { libm::log2f(a) }),
         Unary::CountOnes => lanewise!(|a: u32| -> u32 { a.count_ones() }),
         Unary::LeadingZeros => lanewise!(|a: u32| -> u32 { a.leading_zeros() }),
@@ -260,11 +277,24 @@ pub(super) fn multiply_add(fused: bool, ty: Type) -> Option<Function> {
 }
 
 pub(super) fn convert(from: Type, to: Type) -> Option<Function> {
-    Some(numbers!(
-        from,
-        A,
-        numbers!(to, B, lanewise!(|a: A| -> B { a as B }))
-    ))
+    // As `as`, which would convert one lane at a time.
+    macro_rules! saturating {
+        ($whole:ty) => {
+            lanewise!(|a: f32| -> $whole {
+                let (least, beyond) = (<$whole>::MIN as f32, <$whole>::MAX as f32);
+                let inside = if (a > least) & (a < beyond) { a } else { 0.0 };
+                let high = if a >= beyond { <$whole>::MAX } else { 0 };
+                let low = if a <= least { <$whole>::MIN } else { 0 };
+                // SAFETY: it is zero, or strictly between the least value and the one after the greatest.
+                high | low | unsafe { inside.to_int_unchecked::<$whole>() }
+            })
+        };
+    }
+    Some(match (from, to) {
+        (Type::F32, Type::I32) => saturating!(i32),
+        (Type::F32, Type::U32) => saturating!(u32),
+        _ => numbers!(from, A, numbers!(to, B, lanewise!(|a: A| -> B { a as B }))),
+    })
 }
 
 /// Gives every NaN the bits that strict mode prescribes.

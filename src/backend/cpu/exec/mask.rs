@@ -71,6 +71,16 @@ impl Mask {
         start / CHUNK..end.div_ceil(CHUNK)
     }
 
+    /// Whether it has every lane of `chunks`, and it must have no others.
+    #[inline(always)]
+    pub fn fills(&self, chunks: Range<usize>) -> bool {
+        let lanes: u32 = self.words[..self.used]
+            .iter()
+            .map(|word| word.count_ones())
+            .sum();
+        lanes as usize == chunks.len() * CHUNK
+    }
+
     pub fn covers(&self, other: &Self) -> bool {
         let mut pairs = self.words[..self.used].iter().zip(&other.words);
         pairs.all(|(word, other)| other & !word == 0)

@@ -261,6 +261,10 @@ unsafe fn store<S: Scalar, const N: usize>(
                     // SAFETY: these are the lanes' own addresses, and no other core touches them.
                     unsafe { *region.pointer(own[0]) = chunk_of(|lane| S::narrow(words[lane])) };
                 }
+                Pattern::Run => {
+                    let (first, words) = (region.pointer::<S>(own[0]), value.chunk(chunk));
+                    (0..CHUNK).for_each(|lane| store(first.wrapping_add(lane * N), words[lane]));
+                }
                 Pattern::Partial => {
                     each_active(batch, region, offsets, chunk, |lane, at| {
                         store(at, value.lane(lane))

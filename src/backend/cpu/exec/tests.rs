@@ -79,6 +79,31 @@ fn flushing_takes_operands_and_results_but_not_what_is_only_moved() {
 }
 
 #[test]
+fn exp2_is_rounded_almost_correctly() {
+    let kernel = compile("data[id] = exp2(data[id]);", 1024, Settings::default());
+    let mut powers: [f32; 1024] = std::array::from_fn(|at| (at as f32 - 560.0) * 0.2837);
+    let special = [
+        f32::INFINITY,
+        f32::NEG_INFINITY,
+        f32::NAN,
+        -0.0,
+        127.0,
+        128.0,
+        -149.0,
+        -151.0,
+    ];
+    powers[..special.len()].copy_from_slice(&special);
+    for (power, found) in powers.into_iter().zip(run(&kernel, powers)) {
+        // A hundredth of a ULP to either side.
+        let allowed = [-6e-10, 6e-10].map(|share| (f64::from(power).exp2() * (1.0 + share)) as f32);
+        assert!(
+            allowed.contains(&found) || found.is_nan() && power.is_nan(),
+            "2^{power} is not {found}"
+        );
+    }
+}
+
+#[test]
 fn subgroups_can_have_any_size() {
     let body = "let ballot = countOneBits(subgroupBallot(id % 2 == 0));
         data[id] = f32(size);
