@@ -32,6 +32,7 @@
 //! # Ok::<(), isogpu::Error>(())
 //! ```
 //!
+//! - An [`Array`] does NumPy's everyday work, with no kernel to write.
 //! - [`DeviceBuilder::run`] retries a job on the next device when one fails, and [`Faults`] tests that.
 //! - [`DeviceBuilder::like`] imposes another device's limits.
 //! - [`assert_values_agree`] runs a closure on every device, for `cargo test`.
@@ -46,6 +47,7 @@
     allow(dead_code, unused_imports)
 )]
 
+pub mod array;
 mod backend;
 #[cfg(feature = "cli")]
 mod cli;
@@ -60,6 +62,7 @@ pub mod reflect;
 mod shader;
 mod workload;
 
+pub use array::Array;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::cli_main;
@@ -85,3 +88,7 @@ pub use workload::propagate;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/arrays.md")]
+struct ArraysPage;

@@ -60,6 +60,8 @@ pub(super) struct Caches {
     pub ptx_kernels: Mutex<Lru<PtxKey, Result<Arc<PtxKernel>>>>,
     /// One for each name in the program.
     pub host_labels: Mutex<FxHashMap<&'static str, Arc<Label>>>,
+    /// What a layer above keeps for the device's life, by its type.
+    pub layers: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     /// By the hash of the key. Two keys with one hash only push each other out.
     values: Mutex<Lru<u64, Value>>,
 }
@@ -73,6 +75,7 @@ impl Default for Caches {
             }),
             ptx_kernels: Mutex::new(lru(MAX_PTX_KERNELS)),
             host_labels: Mutex::default(),
+            layers: Mutex::default(),
             values: Mutex::new(lru(MAX_VALUES)),
         }
     }

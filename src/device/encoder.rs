@@ -17,7 +17,10 @@ thread_local! {
     static OPEN: RefCell<Vec<(DeviceKey, Option<CommandList>)>> = const { RefCell::new(Vec::new()) };
 }
 
-fn with_innermost<R>(device: DeviceKey, use_it: impl FnOnce(&mut CommandList) -> R) -> Option<R> {
+pub(super) fn with_innermost<R>(
+    device: DeviceKey,
+    use_it: impl FnOnce(&mut CommandList) -> R,
+) -> Option<R> {
     let found = OPEN.try_with(|open| {
         let mut open = open.borrow_mut();
         let (_, list) = open.iter_mut().rfind(|(owner, _)| *owner == device)?;

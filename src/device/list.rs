@@ -40,6 +40,8 @@ pub(super) struct CommandList {
     effects: SmallVec<[Effects; 1]>,
     /// Of the memory that it writes before it reads, so that one run's fault does not poison the next.
     pub scratch: Vec<PoisonCell>,
+    /// Of a list that is being recorded.
+    pub attachment: Option<Arc<dyn super::Attachment>>,
 }
 
 impl CommandList {
@@ -49,6 +51,7 @@ impl CommandList {
             commands: smallvec![command],
             effects: smallvec![effects],
             scratch: Vec::new(),
+            attachment: None,
         }
     }
 

@@ -63,6 +63,12 @@ impl Allocation {
         self.capacity.is_none()
     }
 
+    /// The bytes that can be used. The pool's own allocations are whole words.
+    pub fn padded_bytes(&self) -> u64 {
+        self.capacity
+            .map_or(self.bytes, |_| self.bytes.next_multiple_of(4))
+    }
+
     fn new(pool: &Arc<Pool>, memory: Handle, bytes: u64, capacity: Option<u64>) -> Self {
         Self {
             memory,

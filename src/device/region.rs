@@ -94,6 +94,16 @@ impl Region {
         }
     }
 
+    /// With the rest of its last word, unless that is somebody else's.
+    pub(super) fn in_whole_words(&self) -> Option<Self> {
+        let bytes = self.bytes.next_multiple_of(4);
+        let is_own = self.is_whole() && bytes == self.allocation.padded_bytes();
+        (self.offset.is_multiple_of(4) && (bytes == self.bytes || is_own)).then(|| Self {
+            bytes,
+            ..self.clone()
+        })
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.shares_allocation(other)
             && self.offset.max(other.offset)

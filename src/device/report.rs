@@ -17,6 +17,9 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
     if label.kernel == super::count::CHECK {
         return super::count::describe(words, caller);
     }
+    if label.kernel.starts_with(super::ARRAY_KERNEL) && site.message.is_some() {
+        return super::layer::describe_index(ASSERTED.map(|at| words[at]), caller);
+    }
     let (line, [x, y, z]) = (site.line, [0, 1, 2].map(|axis| words[THREAD + axis]));
     let place = format!(
         "in kernel `{}` at {}:{line}, thread ({x}, {y}, {z}), launched at {caller}",

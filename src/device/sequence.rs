@@ -41,6 +41,7 @@ impl Device {
     /// # Ok::<(), isogpu::Error>(())
     /// ```
     pub fn record(&self, work: impl FnOnce() -> Result<()>) -> Result<Sequence> {
+        let work = || work().and_then(|()| self.finish_attachment());
         let ((), list) = encoder::gather(self.shared.key(), work)?;
         Ok(Sequence {
             graph: OnceLock::new(),
@@ -54,6 +55,9 @@ impl Sequence {
     /// Queues the recorded work, whole: no other thread's comes in between.
     pub fn run(&self) -> Result<()> {
         let shared = &self.shared;
+        if let Some(attachment) = &self.list.attachment {
+            attachment.before_run()?;
+        }
         if shared.waits_for_launches() || encoder::is_gathering(shared.key()) {
             return shared.submit(self.list.clone());
         }

@@ -46,6 +46,22 @@ impl Device {
 }
 
 impl UntypedBuffer {
+    /// `bytes` must be whole, aligned elements.
+    pub(crate) fn of_bytes(bytes: Buffer<u8>, dtype: DType) -> Self {
+        Self { bytes, dtype }
+    }
+
+    /// The same memory, as elements of another type of the same size, such as bytes as truth values.
+    pub fn reinterpret(self, dtype: DType) -> Result<Self> {
+        match dtype.size() == self.dtype.size() {
+            true => Ok(Self { dtype, ..self }),
+            false => Err(Error::invalid_argument(format!(
+                "{dtype} does not have the size of {}",
+                self.dtype
+            ))),
+        }
+    }
+
     /// The type of its elements.
     pub fn dtype(&self) -> DType {
         self.dtype

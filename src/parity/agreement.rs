@@ -37,7 +37,8 @@ macro_rules! comparable {
 
 comparable!(
     u8 => "u8", i8 => "i8", u16 => "u16", i16 => "i16", u32 => "u32", i32 => "i32", u64 => "u64",
-    i64 => "i64", f32 => "f32", f64 => "f64", Complex<f32> => "c64", Complex<f64> => "c128"
+    i64 => "i64", half::f16 => "f16", f32 => "f32", f64 => "f64", Complex<f32> => "c64",
+    Complex<f64> => "c128"
 );
 
 /// Runs `work` on every device of the machine, and returns the values that they agree on.

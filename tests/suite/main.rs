@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once.
 
 mod agreement;
+mod arrays;
 mod bounds;
 mod buffers;
 mod builtins;

@@ -38,6 +38,16 @@ fn for_glslang(hlsl: &str) -> String {
             }
             None => format!("{line}\n"),
         },
+        // It also takes a call in a global's initialiser for recursion.
+        Some((start, values))
+            if start.starts_with("static const") && start.contains("= Constructarray") =>
+        {
+            let declaration = start.split_once('=').unwrap().0;
+            format!(
+                "{declaration}= {{{}}};\n",
+                values.strip_suffix(");").unwrap()
+            )
+        }
         _ => format!("{line}\n"),
     });
     lines.collect()
@@ -228,6 +238,8 @@ fn every_built_in_shader_and_example_is_valid_in_every_language() {
     let mut files = shader_files(&root.join("shaders"));
     // These are in no kernel's text. Strict modules call them, and `strict::translation` checks those.
     files.retain(|name, _| !Path::new(name).starts_with(root.join("shaders/strict")));
+    // A kernel has only the functions that it calls of these, and `arrays::languages` checks those.
+    files.retain(|name, _| !Path::new(name).starts_with(root.join("shaders/array")));
     for (name, text) in files {
         // Some operations write a file's loops out, so only its opening is sure to stay.
         let opening = text.split("\n\n").next().unwrap();
