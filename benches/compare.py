@@ -34,6 +34,8 @@ BASELINES = {
     "copy": "baseline.cu",
     "kernel": "kernels.cu",
     "propagate": "propagate.py",
+    "array": "arrays.py",
+    "cpu-array": "arrays.py",
 }
 
 

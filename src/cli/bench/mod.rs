@@ -1,5 +1,6 @@
 //! `isogpu bench`: times the public API, and verifies each result before it reports a time.
 
+mod arrays;
 mod counts;
 mod fft;
 mod kernels;
@@ -73,6 +74,7 @@ fn all_rows() -> Vec<Row> {
     rows.extend(kernels::rows());
     rows.extend(textures::rows());
     rows.extend(propagate::rows());
+    rows.extend(arrays::rows());
     rows.extend(strict::rows());
     rows
 }
