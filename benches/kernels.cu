@@ -1,7 +1,9 @@
 // The kernels of examples/ in plain CUDA C, line for line, timed on the `kernel/` rows of `isogpu bench`
-// that are named as arguments. compare.py builds and runs it.
+// that are named as arguments. compare.py builds and runs it. kernels.ptx is its kernels alone, from NVRTC.
 
+#ifndef __CUDACC_RTC__
 #include "harness.cuh"
+#endif
 
 constexpr unsigned kMatrixTile = 16;
 constexpr unsigned kBins = 256;
@@ -71,6 +73,8 @@ __global__ void nbody(const float4* __restrict__ bodies, unsigned count, float4*
   moved[id] = {own.x + velocity.x * dt, own.y + velocity.y * dt, own.z + velocity.z * dt, own.w};
 }
 
+#ifndef __CUDACC_RTC__
+
 unsigned groups(unsigned threads, unsigned size) { return (threads + size - 1) / size; }
 
 double matmul_ms(unsigned n) {
@@ -117,3 +121,5 @@ std::optional<double> measure(const std::string& name) {
   CHECK(cudaGetLastError());
   return ms;
 }
+
+#endif

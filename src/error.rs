@@ -54,6 +54,10 @@ pub enum ErrorKind {
     Internal,
     /// The condition of an `assert` in a kernel was false.
     AssertionFailed,
+    /// A CUDA kernel made an access at an address that is not a multiple of its size.
+    MisalignedAccess,
+    /// The sanitiser saw a CUDA kernel read shared memory that nothing had written.
+    UninitializedRead,
 }
 
 impl ErrorKind {
@@ -80,6 +84,8 @@ impl ErrorKind {
             Self::Interrupted => "interrupted",
             Self::Internal => "internal",
             Self::AssertionFailed => "assertion-failed",
+            Self::MisalignedAccess => "misaligned-access",
+            Self::UninitializedRead => "uninitialized-read",
         }
     }
 

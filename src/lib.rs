@@ -82,7 +82,7 @@ pub use ops::scan::{Reduction, Scanner};
 pub use ops::sort::{Number, Sorter};
 pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree, assert_values_agree};
 pub use shader::{AddressMode, CompareFunction, FilterMode, ImageFormat, Sampler};
-pub use shader::{Language, Translator, Twin, read_kernel};
+pub use shader::{CudaCompiler, Language, Translator, Twin, read_kernel};
 pub use workload::propagate;
 
 #[cfg(doctest)]

@@ -62,6 +62,14 @@ pub(crate) enum Code<'a> {
         workgroup_size: [u32; 3],
         slots: &'a [Slot],
     },
+    /// A user's PTX as it is. A launch has an argument for each of the places of `lifted`.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    Untouched {
+        ptx: &'a str,
+        lifted: &'a Arc<crate::shader::lift::Lifted>,
+        workgroup_size: [u32; 3],
+        dynamic_shared_bytes: u32,
+    },
 }
 
 /// A kernel that a driver has accepted.

@@ -15,6 +15,7 @@ use crate::parity::render::printable;
 use crate::parity::report::Finding;
 use crate::parity::session::{Session, Settings};
 use crate::parity::verdict::Verdict;
+use crate::shader::cuda::{has_extension, names_cuda_c};
 use crate::workload::case::{Case, Plan};
 use crate::workload::suite;
 use crate::workload::tolerance::Tolerance;
@@ -26,16 +27,17 @@ use crate::workload::tolerance::Tolerance;
         isogpu check                                  # the built-in suite\n  \
         isogpu check scale.wgsl                       # on seeded values\n  \
         isogpu check scale.wgsl --threads 1000 --in data=x.npy --set factor=2.5\n  \
+        isogpu check scale.cu --block 256 --allow-native    # and untouched, on each NVIDIA card\n  \
         isogpu check cases/ --remote 'ssh jetson isogpu' --html parity.html\n  \
         isogpu check sort.toml --repeat 500 --shrink",
     mut_arg("outputs", |arg| arg.value_name("NAME[=FILE]").value_parser(parse_output).help(
         "Compare this buffer, and with a file, save what the first device gave [default: all that the kernel writes]"
     )),
-    mut_arg("allow_native", |arg| arg.help("Let twins and unchecked kernels run. No bounds check guards them"))
+    mut_arg("allow_native", |arg| arg.help("Let twins and unchecked kernels run, and run CUDA kernels untouched too. No bounds check guards them"))
 )]
 pub(super) struct Args {
-    /// Case files, folders of them, or WGSL kernels [default: the built-in suite]
-    #[arg(value_name = "CASE.toml|DIR|KERNEL.wgsl")]
+    /// Case files, folders of them, or .wgsl, .cu and .ptx kernels [default: the built-in suite]
+    #[arg(value_name = "CASE.toml|DIR|KERNEL")]
     paths: Vec<PathBuf>,
 
     /// Run only the cases whose names contain this
@@ -53,6 +55,10 @@ pub(super) struct Args {
     /// Reduce each case that fails, and save it as NAME.shrunk.toml
     #[arg(long)]
     shrink: bool,
+
+    /// Let a case's CUDA C include files from outside its folder and the CUDA toolkit
+    #[arg(long)]
+    allow_outside_files: bool,
 
     /// Do not look for data races and missed barriers
     #[arg(long)]
@@ -106,12 +112,13 @@ fn parse_output(text: &str) -> Result<(String, PathBuf)> {
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     let devices = args.devices.iter().map(|name| name.parse());
-    let settings = Settings {
+    let mut settings = Settings {
         devices: devices.collect::<Result<_>>()?,
         remotes: args.remotes.clone(),
         like: args.like.profile()?,
         deadline: args.deadline,
         allow_native: args.kernel.allow_native,
+        untouched: false,
         races: match args.sanitize_for {
             _ if args.no_sanitize => RaceBudget::None,
             Some(budget) => RaceBudget::Fixed(budget),
@@ -120,22 +127,29 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         saves: args.save.is_some(),
     };
     let cases = args.cases(console)?;
+    settings.untouched = settings.allow_native && cases.iter().any(Case::has_cuda_kernel);
+    let is_untouched = settings.untouched;
     args.files.check_writable()?;
     let outputs = Vec::from_iter(
         args.kernel
             .outputs
             .iter()
-            .filter(|it| it.1 != Path::new("")),
+            .enumerate()
+            .filter(|(_, it)| it.1 != Path::new("")),
     );
     args.save.iter().try_for_each(|it| io::check_writable(it))?;
-    (outputs.iter()).try_for_each(|it| super::args::check_output(&it.1, console).map(drop))?;
+    (outputs.iter()).try_for_each(|(_, it)| super::args::check_output(&it.1, console).map(drop))?;
 
     let bar = console.progress(cases.len() as u64 * u64::from(args.repeat));
     bar.set_message("probing the devices");
     let mut session = Session::open(settings)?;
     let mut devices = session.report.devices.iter().flat_map(|it| &it.info);
     let mut kernels = cases.iter().flat_map(|it| it.document.kernels.values());
-    if kernels.any(|it| it.twin.is_some()) && !devices.any(|it| it.id.backend() == Backend::Cuda) {
+    let has_cuda = devices.any(|it| it.id.backend() == Backend::Cuda);
+    if is_untouched && !has_cuda {
+        console.warning("there is no CUDA device, so no kernel runs untouched");
+    }
+    if kernels.any(|it| it.twin.is_some()) && !has_cuda {
         console.warning("there is no CUDA device, so no twin runs, and only the WGSL is compared");
     }
     session.probe()?;
@@ -172,7 +186,12 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         may_compare_nothing: args.save.is_some(),
         ..Verdict::new(&report)
     };
-    for (name, path) in outputs {
+    for (at, (name, path)) in outputs {
+        // A position stands for a name, which is that of the buffer that the case reads at the same place.
+        let read = cases.iter().find_map(|it| it.buffer_read(at));
+        let name = read
+            .filter(|_| name.starts_with(|it: char| it.is_ascii_digit()))
+            .unwrap_or(name);
         let reads = report
             .cases
             .iter()
@@ -195,7 +214,7 @@ impl Args {
         let has_kernel_options = self.kernel.describes_a_launch() || self.tolerance.is_some();
         if has_kernel_options && !self.paths.iter().any(|it| is_kernel(it)) {
             return Err(Error::invalid_argument(
-                "the kernel options go with a .wgsl file; a case has its own keys for them",
+                "the kernel options go with a .wgsl, .cu or .ptx file; a case has its own keys for them",
             ));
         }
         let mut cases = Vec::new();
@@ -232,7 +251,7 @@ impl Args {
     fn load(&self, path: &Path, console: &Console) -> Result<Vec<Case>> {
         if !is_kernel(path) {
             let mut notices = Vec::new();
-            let case = Case::load(path, &mut notices)?;
+            let case = Case::load(path, self.allow_outside_files, &mut notices)?;
             notices.iter().for_each(|notice| console.notice(notice));
             return Ok(vec![case]);
         }
@@ -266,17 +285,23 @@ impl Args {
         } else {
             ""
         };
-        format!("isogpu check {file}{}{native}", String::from_iter(options))
+        let outside = if self.allow_outside_files {
+            " --allow-outside-files"
+        } else {
+            ""
+        };
+        format!(
+            "isogpu check {file}{}{native}{outside}",
+            String::from_iter(options)
+        )
     }
 }
 
 fn is_kernel(path: &Path) -> bool {
-    is_a(path, "wgsl") || is_a(path, "wesl")
-}
-
-fn is_a(path: &Path, extension: &str) -> bool {
-    path.extension()
-        .is_some_and(|it| it.eq_ignore_ascii_case(extension))
+    ["wgsl", "wesl", "ptx"]
+        .iter()
+        .any(|it| has_extension(path, it))
+        || names_cuda_c(path)
 }
 
 /// The `.toml` files in a folder, by name. Hidden ones, such as those that macOS leaves, are not cases.
@@ -294,7 +319,8 @@ fn case_files(folder: &Path) -> Result<Vec<PathBuf>> {
             entry.path(),
             entry.file_name().as_encoded_bytes().starts_with(b"."),
         );
-        files.extend((is_a(&path, "toml") && path.is_file() && !is_hidden).then_some(path));
+        files
+            .extend((has_extension(&path, "toml") && path.is_file() && !is_hidden).then_some(path));
     }
     files.sort();
     match files.is_empty() {

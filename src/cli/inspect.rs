@@ -9,9 +9,11 @@ use super::console::{BOLD, DIM};
 use super::run::BuildArgs;
 use super::{Console, Status};
 use crate::reflect::{Binding, BindingKind, Interface, Layout, Override};
-use crate::{DType, Result};
+use crate::shader::lift::is_ptx;
+use crate::workload::launch::KernelSpec;
+use crate::{DType, Result, Translator};
 
-/// Print a WGSL kernel's entry points, bindings, layouts and overrides. It needs no device
+/// Print a WGSL or CUDA kernel's entry points, bindings, layouts and overrides. It needs no device
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  isogpu inspect examples/nbody.wgsl\n  isogpu inspect examples/matmul.wgsl --json",
@@ -21,7 +23,7 @@ use crate::{DType, Result};
     mut_arg("strict_float", |arg| arg.hide(true))
 )]
 pub(super) struct Args {
-    /// The WGSL file
+    /// The .wgsl, .cu or .ptx file
     kernel: PathBuf,
 
     #[command(flatten)]
@@ -29,8 +31,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
-    let source = crate::read_kernel(&args.kernel)?;
-    let mut translator = args.build.translator(&args.kernel, &source)?;
+    let spec = args.build.spec(&args.kernel)?;
+    let is_cuda = is_ptx(&spec.source);
+    let mut translator = args.build.translator(&args.kernel, &spec.source)?;
     let overrides = translator.overrides()?;
     let is_set = |it: &Override| {
         let mut names = args.build.settings.iter().map(|(name, _)| name);
@@ -48,14 +51,29 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     }
 
     let entries = translator.entry_points()?;
-    let interfaces = match args.build.entry.is_some() || entries.is_empty() {
-        true => vec![translator.interface()?],
-        false => (entries.iter())
-            .map(|entry| translator.clone().entry(entry).interface())
-            .collect::<Result<_>>()?,
+    let entries = match spec.entry.is_some() || entries.is_empty() {
+        true => vec![spec.entry.clone()],
+        false => entries.into_iter().map(Some).collect(),
     };
+    let described = entries.into_iter().map(|entry| {
+        let mut translator = entry.iter().fold(translator.clone(), Translator::entry);
+        let kernel = KernelSpec {
+            entry,
+            ..spec.clone()
+        }
+        .cuda_entry()?;
+        let takes_any_block =
+            spec.block.is_none() && kernel.is_some_and(|it| it.workgroup_size.is_none());
+        if takes_any_block {
+            translator = translator.workgroup_size([1; 3]);
+        }
+        let interface = translator.interface()?;
+        let block = (!takes_any_block).then(|| interface.workgroup_size());
+        Ok((interface, block))
+    });
+    let interfaces = described.collect::<Result<Vec<_>>>()?;
     let mut structs = Vec::new();
-    let bindings = interfaces.iter().flat_map(Interface::bindings);
+    let bindings = interfaces.iter().flat_map(|it| it.0.bindings());
     for layout in bindings.filter_map(Binding::layout) {
         find_structs(layout, &mut structs);
     }
@@ -66,7 +84,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         "overrides": Vec::from_iter(overrides.iter().map(override_as_json)),
     });
     console.result(&result, || {
-        let blocks = (interfaces.iter().map(entry_as_text))
+        let blocks = (interfaces.iter().map(|it| entry_as_text(it, is_cuda)))
             .chain(structs.iter().copied().map(struct_as_text))
             .chain((!overrides.is_empty()).then(|| overrides_as_text(&overrides)));
         Vec::from_iter(blocks).join("\n")
@@ -113,7 +131,10 @@ fn with_sizes(mut object: Value, layout: &Layout) -> Value {
     object
 }
 
-fn entry_as_json(entry: &Interface) -> Value {
+/// An entry point, and its workgroup's size unless each launch chooses that.
+type Entry = (Interface, Option<[u32; 3]>);
+
+fn entry_as_json((entry, block): &Entry) -> Value {
     let bindings = entry.bindings().iter().map(|it| {
         let object = json!({
             "name": it.name(),
@@ -123,11 +144,15 @@ fn entry_as_json(entry: &Interface) -> Value {
             "writable": it.is_writable(),
             "type": it.type_name(),
         });
-        it.layout().into_iter().fold(object, with_sizes)
+        let mut object = it.layout().into_iter().fold(object, with_sizes);
+        if it.is_optional() {
+            object["optional"] = true.into();
+        }
+        object
     });
     json!({
         "name": entry.entry(),
-        "workgroup_size": entry.workgroup_size(),
+        "workgroup_size": block,
         "workgroup_bytes": entry.workgroup_bytes(),
         "features": entry.features(),
         "bindings": Vec::from_iter(bindings),
@@ -155,10 +180,12 @@ fn override_as_json(it: &Override) -> Value {
     })
 }
 
-fn entry_as_text(entry: &Interface) -> String {
-    let [x, y, z] = entry.workgroup_size();
+fn entry_as_text((entry, block): &Entry, is_cuda: bool) -> String {
+    let size = block.map_or("any size".to_owned(), |[x, y, z]| {
+        format!("{x} x {y} x {z}")
+    });
     let mut heading = format!(
-        "{BOLD}entry point {}{BOLD:#}: workgroups of {x} x {y} x {z}",
+        "{BOLD}entry point {}{BOLD:#}: workgroups of {size}",
         entry.entry()
     );
     if entry.workgroup_bytes() > 0 {
@@ -171,6 +198,10 @@ fn entry_as_text(entry: &Interface) -> String {
     let features = Vec::from_iter(entry.features().iter().map(|it| it.name()));
     if !features.is_empty() {
         let _ = write!(heading, "; needs {}", features.join(", "));
+    }
+    if is_cuda {
+        let rows = entry.bindings().iter().map(parameter_as_text);
+        return table(&heading, ["position", "name", "kind", "type", "size"], rows);
     }
     let rows = entry.bindings().iter().map(|it| {
         let place = it.group().zip(it.number());
@@ -188,6 +219,27 @@ fn entry_as_text(entry: &Interface) -> String {
         ]
     });
     table(&heading, ["binding", "name", "kind", "type", "size"], rows)
+}
+
+fn parameter_as_text(it: &Binding) -> [String; 5] {
+    let kind = match (it.number(), it.kind()) {
+        (None, _) => "variable",
+        (_, BindingKind::Storage) => "pointer",
+        _ => "value",
+    };
+    let written = if it.is_writable() { ", written" } else { "" };
+    let unused = if it.is_optional() && it.number().is_some() {
+        ", optional"
+    } else {
+        ""
+    };
+    [
+        it.number().map(|it| it.to_string()).unwrap_or_default(),
+        it.name().to_owned(),
+        format!("{kind}{written}{unused}"),
+        it.type_name().to_owned(),
+        it.layout().map(sizes_as_text).unwrap_or_default(),
+    ]
 }
 
 fn struct_as_text(layout: &Layout) -> String {

@@ -6,6 +6,7 @@ mod check;
 mod compare;
 mod completions;
 mod console;
+mod cuda;
 mod devices;
 mod fft;
 mod inspect;
@@ -51,7 +52,7 @@ enum Command {
     Bench(bench::Args),
     Sort(sort::Args),
     Fft(fft::Args),
-    Run(run::Args),
+    Run(Box<run::Args>),
     Inspect(inspect::Args),
     Translate(translate::Args),
     Propagate(propagate::Args),
@@ -68,7 +69,7 @@ impl Command {
             Self::Bench(args) => bench::run(args, console),
             Self::Sort(args) => sort::run(args, console),
             Self::Fft(args) => fft::run(args, console),
-            Self::Run(args) => run::run(args, console),
+            Self::Run(args) => run::run(*args, console),
             Self::Inspect(args) => inspect::run(args, console),
             Self::Translate(args) => translate::run(args, console),
             Self::Propagate(args) => propagate::run(args, console),
@@ -96,8 +97,10 @@ impl Status {
             Io if error.text("stage") == Some("writing") => Self::Failure,
             NoDevice | InvalidArgument | WrongDevice | LimitExceeded | MissingFeature
             | InvalidKernel | Unsupported | InvalidBinding | Io | InvalidFile => Self::Misuse,
-            OutOfMemory | KernelRejected | OutOfBounds | DataRace | DivergentBarrier
-            | AssertionFailed | DeviceLost | Diverged | Internal => Self::Failure,
+            OutOfMemory | KernelRejected | OutOfBounds | MisalignedAccess | UninitializedRead
+            | DataRace | DivergentBarrier | AssertionFailed | DeviceLost | Diverged | Internal => {
+                Self::Failure
+            }
             Interrupted => Self::Interrupted,
         }
     }

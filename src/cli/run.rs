@@ -8,10 +8,12 @@ use serde_json::json;
 
 use super::args::{DeviceArgs, ProfileArgs, TableArgs, announce, parse_shape};
 use super::check::parse_seconds;
+use super::cuda::CudaArgs;
 use super::{Console, Status};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::Backend;
 use crate::io::{self, Array, Shape};
+use crate::shader::cuda::names_cuda_c;
 use crate::shader::{Translator, Twin};
 use crate::workload::case::Case;
 use crate::workload::launch::{Extent, KernelSpec, PreparedKernel, Request};
@@ -19,14 +21,15 @@ use crate::workload::launch::{Extent, KernelSpec, PreparedKernel, Request};
 /// PTX is far wordier than the WGSL that it stands for.
 const MAX_TWIN_BYTES: u64 = 64 << 20;
 
-/// Launch a WGSL kernel on arrays from files
+/// Launch a WGSL or CUDA kernel on arrays from files
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
     isogpu run scale.wgsl --threads 1000 --in data=x.npy --set factor=2.5 --out data=y.npy\n  \
+    isogpu run scale.cu --block 256 --threads 1000 --in data=x.npy --set n=1000 --out data=y.npy\n  \
     isogpu run examples/matmul.wgsl --threads 64,64 --set n=64 --in a=a.npy --in b=b.npy --out c=c.npy\n  \
     isogpu run examples/resize.wgsl --threads 320,240 --in photo=in.png --set smoothing.filter=linear --out resized=out.png")]
 pub(super) struct Args {
-    /// The WGSL file
+    /// The .wgsl, .cu or .ptx file
     kernel: PathBuf,
 
     #[command(flatten)]
@@ -54,7 +57,7 @@ pub(super) struct BuildArgs {
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
 
-    /// Set an override, a uniform, or a member of one or of a sampler: n=64, params.dt=0.01, origin=1,2,3, s.filter=linear
+    /// Set an override, a uniform, a CUDA parameter, or a member of one or of a sampler: n=64, params.dt=0.01, origin=1,2,3, s.filter=linear
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = named(|text| Ok(text.to_owned())))]
     pub settings: Vec<(String, String)>,
 
@@ -65,6 +68,9 @@ pub(super) struct BuildArgs {
     /// Get the same bits on every device: no contraction, and isogpu's own maths functions
     #[arg(long)]
     pub strict_float: bool,
+
+    #[command(flatten)]
+    pub cuda: CudaArgs,
 }
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
@@ -78,7 +84,7 @@ pub(super) struct KernelArgs {
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_counts, conflicts_with = "threads")]
     pub workgroups: Option<[u32; 3]>,
 
-    /// Fill a binding from a file. NAME.1 is a texture's mip level 1
+    /// Fill a binding or a CUDA parameter from a file. NAME.1 is a texture's mip level 1
     #[arg(long = "in", value_name = "NAME=FILE", value_parser = named(|path| Ok(PathBuf::from(path))))]
     pub inputs: Vec<(String, PathBuf)>,
 
@@ -89,9 +95,6 @@ pub(super) struct KernelArgs {
     /// A buffer's or a texture's shape [default: that of its input, or else one element for each thread]
     #[arg(long = "shape", value_name = "NAME=A,B", value_parser = named(parse_shape))]
     pub shapes: Vec<(String, Vec<usize>)>,
-
-    #[command(flatten)]
-    pub build: BuildArgs,
 
     /// Have CUDA run this .cu or .ptx file in place of the WGSL. Needs --allow-native
     #[arg(long, value_name = "FILE")]
@@ -104,6 +107,9 @@ pub(super) struct KernelArgs {
     /// Let a twin run. It is native code, which no bounds check guards
     #[arg(long)]
     pub allow_native: bool,
+
+    #[command(flatten)]
+    pub build: BuildArgs,
 
     #[command(flatten)]
     pub table: TableArgs,
@@ -121,18 +127,18 @@ impl KernelArgs {
 
     pub(super) fn spec(&self, path: &Path) -> Result<KernelSpec> {
         Ok(KernelSpec {
-            name: path.display().to_string(),
-            source: crate::read_kernel(path)?,
-            entry: self.build.entry.clone(),
-            settings: self.build.settings.clone(),
-            ignore_out_of_bounds: self.build.ignore_out_of_bounds,
-            strict_float: self.build.strict_float,
-            twin: self
-                .twin
-                .as_ref()
-                .map(|it| self.read_twin(it))
-                .transpose()?,
+            twin: (self.twin.as_ref().map(|it| self.read_twin(it))).transpose()?,
+            ..self.build.spec(path)?
         })
+    }
+
+    /// The same, with a parameter's name wherever this has its position.
+    pub(super) fn by_name(&self, kernel: &PreparedKernel) -> Self {
+        let mut named = self.clone();
+        let files = named.inputs.iter_mut().chain(&mut named.outputs);
+        let names = (files.map(|it| &mut it.0)).chain(named.shapes.iter_mut().map(|it| &mut it.0));
+        names.for_each(|name| *name = kernel.name_of(name));
+        named
     }
 
     /// The cases that launch the kernel in `path`, with seeded values for all that was not given. Each entry point has
@@ -141,7 +147,9 @@ impl KernelArgs {
         let mut spec = self.spec(path)?;
         let overrides = spec.fill_overrides()?;
         let stem = path.file_stem().unwrap_or_default().display().to_string();
-        let entries = Translator::new(&spec.source).entry_points()?;
+        let entries = Translator::new(&spec.source)
+            .name(&spec.name)
+            .entry_points()?;
         let named = match entries.len() > 1 && spec.entry.is_none() && self.outputs.is_empty() {
             true => Vec::from_iter(
                 entries
@@ -151,24 +159,38 @@ impl KernelArgs {
             false => vec![(stem, spec.entry.clone())],
         };
         let cases = named.into_iter().map(|(name, entry)| {
-            spec.entry = entry;
+            let mut spec = KernelSpec {
+                entry,
+                ..spec.clone()
+            };
+            let block = spec.fill_block()?;
+            let kernel = PreparedKernel::new(&spec)?;
+            let named = self.by_name(&kernel);
             let request = Request {
                 extent: self.extent(),
-                inputs: &self.read_inputs(&PreparedKernel::new(&spec)?, console)?,
-                outputs: &self.output_names(),
-                shapes: &self.shapes,
+                inputs: &named.read_inputs(&kernel, console)?,
+                outputs: &named.output_names(),
+                shapes: &named.shapes,
                 saves: self.outputs.iter().any(|it| it.1 != Path::new("")),
             };
             let (case, told) = Case::filled(&name, &spec, &request, seed)?;
-            let told =
-                String::from_iter(overrides.iter().chain(&told).map(|it| format!("\n  {it}")));
+            let told = String::from_iter(
+                overrides
+                    .iter()
+                    .chain(&block)
+                    .chain(&told)
+                    .map(|it| format!("\n  {it}")),
+            );
             if !told.is_empty() {
                 console.notice(format_args!(
                     "{name}: filled in what was not given, from seed {seed}:{told}\n\
                      These are guesses, which --threads, --shape, --set and --in replace."
                 ));
             }
-            Ok(case)
+            match names_cuda_c(path) {
+                true => case.compiled_from(path, &self.build.as_declared()),
+                false => Ok(case),
+            }
         });
         cases.collect()
     }
@@ -221,7 +243,7 @@ fn named<T>(parse: fn(&str) -> Result<T>) -> impl Fn(&str) -> Result<(String, T)
     }
 }
 
-fn parse_counts(text: &str) -> Result<[u32; 3]> {
+pub(super) fn parse_counts(text: &str) -> Result<[u32; 3]> {
     let wrong =
         || Error::invalid_argument("expected one to three counts under 2^32, such as 640,480");
     let given = parse_shape(text).map_err(|_| wrong())?;
@@ -237,6 +259,7 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
     let extent = (options.extent())
         .ok_or_else(|| Error::invalid_argument("a launch needs --threads or --workgroups"))?;
     let kernel = PreparedKernel::new(&options.spec(&args.kernel)?)?;
+    let options = &options.by_name(&kernel);
     check_outputs(&options.outputs, console)?;
     let inputs = options.read_inputs(&kernel, console)?;
     let launch = kernel.bind(extent, inputs, &options.output_names(), &options.shapes)?;

@@ -9,18 +9,21 @@ use serde_json::json;
 use super::run::BuildArgs;
 use super::{Console, Status};
 use crate::io;
+use crate::shader::cuda::names_cuda_c;
 use crate::shader::{Language, Translator};
 use crate::workload::launch::parse_override;
 
-/// Print a WGSL kernel as PTX, SPIR-V, MSL or HLSL. It needs no device
+/// Print a WGSL or CUDA kernel as PTX, SPIR-V, MSL or HLSL. It needs no device
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  isogpu translate examples/stencil.wgsl --to ptx --sm 90\n  \
-        isogpu translate examples/stencil.wgsl --to spirv --unchecked -o stencil.spv",
+        isogpu translate examples/stencil.wgsl --to spirv --unchecked -o stencil.spv\n  \
+        isogpu translate scale.cu --to msl --block 256\n  \
+        isogpu translate scale.cu --to ptx --untouched -o scale.ptx",
     mut_arg("settings", |arg| arg.help("Set an override"))
 )]
 pub(super) struct Args {
-    /// The WGSL file
+    /// The .wgsl, .cu or .ptx file
     kernel: PathBuf,
 
     /// The language to write: ptx, spirv, msl or hlsl
@@ -41,6 +44,10 @@ pub(super) struct Args {
     /// Leave the bounds checks out
     #[arg(long, conflicts_with = "ignore_out_of_bounds")]
     unchecked: bool,
+
+    /// Print CUDA C as its compiler's own PTX, with the parameters' names. It then runs where there is no compiler
+    #[arg(long, conflicts_with_all = ["unchecked", "ignore_out_of_bounds", "sm"])]
+    untouched: bool,
 }
 
 impl BuildArgs {
@@ -54,6 +61,9 @@ impl BuildArgs {
             .name(path.display().to_string())
             .strict_float(self.strict_float);
         translator = self.entry.iter().fold(translator, Translator::entry);
+        translator = (self.cuda.block.into_iter()).fold(translator, Translator::workgroup_size);
+        translator =
+            (self.cuda.shared.into_iter()).fold(translator, Translator::dynamic_shared_bytes);
         for (name, text) in &self.settings {
             translator = translator.set(name, parse_override(name, text)?);
         }
@@ -77,8 +87,18 @@ impl Args {
 }
 
 pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
-    let source = crate::read_kernel(&args.kernel)?;
-    let code = args.translator(&source)?.to(args.to)?;
+    anyhow::ensure!(
+        !args.untouched || args.to == Language::Ptx && names_cuda_c(&args.kernel),
+        "--untouched goes with a .cu file and --to ptx"
+    );
+    let spec = args.build.spec(&args.kernel)?;
+    let code = match args.untouched {
+        true => spec.source.into_bytes(),
+        false => {
+            spec.check_block()?;
+            args.translator(&spec.source)?.to(args.to)?
+        }
+    };
     let is_binary = args.to == Language::Spirv;
 
     let mut result = json!({ "language": args.to.name(), "bytes": code.len() });

@@ -65,8 +65,12 @@ impl Inner {
     ) -> Result<()> {
         let interface = &self.shader.interface;
         let variable = name.split('.').next().unwrap_or(name);
+        let by_position = || {
+            let position = self.shader.lifted.as_ref().and(name.parse().ok())?;
+            (interface.bindings.iter()).position(|it| it.number() == Some(position))
+        };
         match (
-            interface.bindings.iter().position(|it| it.name == name),
+            (interface.bindings.iter().position(|it| it.name == name)).or_else(by_position),
             given,
         ) {
             (Some(index), _) if all[index].is_some() => Err(self.refuse(name, "is bound twice")),
@@ -128,7 +132,10 @@ impl Inner {
             (SlotKind::Storage { .. }, Given::Stored(_)) => {
                 Err(refuse("is no uniform, so it needs `bind`"))
             }
-            (SlotKind::Storage { .. }, _) => Err(refuse("takes a buffer, not a value")),
+            // A CUDA kernel's variable can be set by value.
+            (SlotKind::Storage { .. }, _) if !binding.is_optional || binding.stride.is_some() => {
+                Err(refuse("takes a buffer, not a value"))
+            }
             (_, Given::Value(value)) => {
                 check_scalar(&binding.layout, host, refuse)?;
                 check_size(&binding.layout, value.len() as u64, refuse)

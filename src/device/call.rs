@@ -34,7 +34,7 @@ pub struct Call<'a> {
 }
 
 /// A binding's argument, with the region behind it.
-enum Ready {
+pub(super) enum Ready {
     Storage {
         region: Region,
         bound: Bound,
@@ -196,8 +196,13 @@ impl<'a> Call<'a> {
     pub fn launch(self) -> Result<()> {
         let _blame = blame_caller();
         let is_stored = |given: &Option<Given>| matches!(given, Some(Given::Stored(_)));
+        let has_variables =
+            (self.kernel.shader.lifted.as_ref()).is_some_and(|it| it.has_variables());
         // A check or a copy may come first.
-        match matches!(self.shape, Some((_, Some(_)))) || self.given.iter().any(is_stored) {
+        match matches!(self.shape, Some((_, Some(_))))
+            || has_variables
+            || self.given.iter().any(is_stored)
+        {
             true => self.kernel.shared.operation(|| self.submit()),
             false => self.submit(),
         }
@@ -206,7 +211,7 @@ impl<'a> Call<'a> {
     fn submit(self) -> Result<()> {
         let Self {
             kernel,
-            given,
+            mut given,
             shape,
             mistake,
             textures,
@@ -215,6 +220,8 @@ impl<'a> Call<'a> {
         mistake.map_or(Ok(()), Err)?;
         let (specialized, extents) = textures.specialize(kernel)?;
         let kernel = specialized.as_deref().unwrap_or(kernel);
+        let lifted = kernel.shader.lifted.as_deref();
+        lifted.map_or(Ok(()), |it| kernel.supply_defaults(it, &mut given))?;
         let mut ready = SmallVec::new();
         prepare(kernel, given, &mut ready)?;
         let shape = shape
@@ -234,9 +241,13 @@ impl<'a> Call<'a> {
             windows: !kernel.shared.capabilities.free_bindings && needs_windows(&ready),
             counted: counted.as_ref().map(|&(how, _)| how),
             stored_values: settle_stored_values(kernel, &mut ready)?,
+            null_pointers: lifted.map_or(Ok(Vec::new()), |it| kernel.check_pointers(it, &ready))?,
         };
         let compiled = kernel.compiled(&variant)?;
-        let windows = if variant.windows {
+        let parameters = lifted.map_or(Ok(Vec::new()), |it| {
+            kernel.pack_parameters(it, &mut ready, variant.windows)
+        })?;
+        let windows = if variant.windows && lifted.is_none() {
             open_windows(kernel, &mut ready)?
         } else {
             Vec::new()
@@ -293,6 +304,7 @@ impl<'a> Call<'a> {
                         }
                     }
                     Role::Log => kernel.shared.log()?,
+                    Role::Parameters => Argument::bytes(&parameters),
                     // The list fills this in.
                     Role::Ticket => Argument::Bytes(Bytes::new()),
                     Role::Counts => match &counted {

@@ -22,7 +22,7 @@ use crate::shader::{
     Variant,
 };
 
-/// A compiled WGSL entry point, on one device. Clones are cheap.
+/// A compiled entry point of WGSL or PTX, on one device. Clones are cheap.
 #[derive(Clone)]
 pub struct Kernel(pub(super) Arc<Inner>);
 
@@ -180,6 +180,19 @@ impl KernelBuilder<'_> {
             .overrides
             .retain(|(earlier, _)| *earlier != name);
         self.options.overrides.push((name, value.into().to_bits()));
+        self
+    }
+
+    /// The threads along each dimension of a block, for PTX, which leaves that to the launch. The default is the
+    /// kernel's `.reqntid`. WGSL declares its own.
+    pub fn workgroup_size(mut self, threads: [u32; 3]) -> Self {
+        self.options.workgroup_size = Some(threads);
+        self
+    }
+
+    /// The size of the `extern __shared__` array, for PTX.
+    pub fn dynamic_shared_bytes(mut self, bytes: u32) -> Self {
+        self.options.dynamic_shared_bytes = bytes;
         self
     }
 
@@ -435,9 +448,10 @@ impl Inner {
             (is_uniform, limits.uniform_buffers, "uniform bindings"),
         ] {
             // What only CUDA's rounds read takes no binding on the device that it may be imitating.
-            let uses = program.info.get_entry_point(0);
-            let is_bound =
-                |slot: &&Slot| slot.role != Role::Counts || !uses[slot.global].is_empty();
+            let is_used = |slot: &Slot| !program.info.get_entry_point(0)[slot.global].is_empty();
+            let is_bound = |slot: &&Slot| {
+                slot.role != Role::Counts || program.lifted.is_some() || is_used(slot)
+            };
             let slots = || {
                 program
                     .slots

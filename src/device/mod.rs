@@ -22,6 +22,7 @@ mod list;
 mod loan;
 mod members;
 mod native;
+mod parameters;
 mod pending;
 mod poison;
 mod pool;
@@ -39,6 +40,8 @@ mod textures;
 mod timer;
 mod trace;
 mod transfer;
+#[cfg(feature = "cli")]
+mod untouched;
 mod untyped;
 mod verifier;
 
@@ -74,6 +77,8 @@ pub use self::profiler::Profiler;
 pub(crate) use self::region::Region;
 pub use self::sequence::Sequence;
 pub use self::trace::{KernelTime, Trace};
+#[cfg(feature = "cli")]
+pub(crate) use self::untouched::UntouchedKernel;
 pub use self::untyped::UntypedBuffer;
 
 /// A GPU, or the CPU in its place. Clones share one queue, from any number of threads.

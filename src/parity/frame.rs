@@ -19,8 +19,8 @@ use crate::io::{Array, DType, invalid_file};
 pub(super) const VERSION: u32 = 1;
 const MAX_JSON_BYTES: u64 = 128 << 20;
 const MAX_LINE_BYTES: u64 = 1024;
-/// What a login script or a driver may print ahead of a worker's message.
-const MAX_NOISE_LINES: usize = 1000;
+/// What a login script, a driver or an untouched CUDA kernel may print ahead of a worker's message.
+const MAX_NOISE_LINES: usize = 1 << 18;
 
 #[derive(Serialize, Deserialize)]
 struct Head<T> {

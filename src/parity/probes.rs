@@ -170,6 +170,7 @@ pub(super) fn uses(case: &Case) -> BTreeSet<String> {
         .flat_map(|it| it.lines())
         .filter_map(|it| it.split("//").next());
     let words = code.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let is_cuda = case.has_cuda_kernel();
     let used = words.filter_map(|word| match word {
         "for" | "while" | "loop" => Some("loop"),
         "f32" | "f64" | "f16" => Some("float"),
@@ -177,6 +178,11 @@ pub(super) fn uses(case: &Case) -> BTreeSet<String> {
             Some("float")
         }
         "fma" => Some("fma"),
+        // PTX's spellings.
+        "bra" if is_cuda => Some("loop"),
+        "ex2" if is_cuda => Some("exp2"),
+        "lg2" if is_cuda => Some("log2"),
+        "rsqrt" if is_cuda => Some("inverseSqrt"),
         _ if word.contains("subgroup") => Some("subgroup"),
         _ => variation::FUNCTIONS
             .iter()

@@ -1,4 +1,4 @@
-//! Looks for data races and missed barriers, which values that agree do not rule out.
+//! Looks for data races, missed barriers and reads of what nothing wrote, which values that agree do not rule out.
 
 use std::time::{Duration, Instant};
 
@@ -44,7 +44,12 @@ impl Session {
         let outcome = answer.ok().map(|it| it.0).filter(|it| it.skipped.is_none());
         let mut failures = outcome.iter().flat_map(|it| &it.failures);
         let unexpected = failures.find(|it| !it.is_expected);
-        let is_race = |kind| matches!(kind, ErrorKind::DataRace | ErrorKind::DivergentBarrier);
+        let is_race = |kind| {
+            matches!(
+                kind,
+                ErrorKind::DataRace | ErrorKind::DivergentBarrier | ErrorKind::UninitializedRead
+            )
+        };
         record.races = Some(RaceSearch {
             budget_seconds: (budget.as_secs_f64() * 100.0).round() / 100.0,
             is_late,

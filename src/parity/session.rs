@@ -13,7 +13,7 @@ use super::report::{Observation, Record, Report, Run, Stop, Subject};
 use super::verdict::CaseVerdict;
 use super::worker::{Manner, Reply, Request};
 use crate::error::{Error, ErrorKind, Result};
-use crate::info::{DeviceId, Profile};
+use crate::info::{Backend, DeviceId, Profile};
 use crate::io::Array;
 use crate::shader::variation::Shares;
 use crate::workload::case::reference::Expectation;
@@ -24,6 +24,8 @@ use crate::workload::case::{Case, Place, Plan};
 const MAX_KEPT_BYTES: usize = 32 << 10;
 /// However short a case's deadline is, a machine has this long to list its devices.
 const LEAST_SURVEY_TIME: Duration = Duration::from_secs(60);
+/// Follows a card's id in the label of its column for untouched PTX.
+const NATIVE: &str = " native";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -34,6 +36,8 @@ pub(crate) struct Settings {
     /// For one case on one device.
     pub deadline: Duration,
     pub allow_native: bool,
+    /// Whether each NVIDIA card gets a second column, for the untouched PTX of CUDA kernels.
+    pub untouched: bool,
     pub races: RaceBudget,
     /// Whether the report is to be saved, and so needs what a later comparison will.
     pub saves: bool,
@@ -49,6 +53,8 @@ pub(super) struct Slot {
     launcher: Launcher,
     id: DeviceId,
     worker: Option<Worker>,
+    /// It runs the PTX of CUDA kernels as it is, and no case without one.
+    is_untouched: bool,
 }
 
 /// A case that is ready to send, and what it should give.
@@ -56,6 +62,7 @@ pub(super) struct Job<'a> {
     pub case: &'a Case,
     text: String,
     pub expectations: Vec<Expectation>,
+    bar_to_untouched: Option<&'static str>,
 }
 
 impl Job<'_> {
@@ -152,16 +159,22 @@ impl Session {
             .iter()
             .filter(|it| named.is_empty() || named.contains(&it.id))
         {
-            self.slots.push(Slot::new(launcher, info.id));
-            self.report.devices.push(Subject {
-                label: format!("{}{suffix}", info.id),
-                machine: self.report.machines.len(),
-                info: Some(
-                    like.as_ref()
-                        .map_or_else(|| info.clone(), |it| it.impose(info)),
-                ),
-                probes: Probes::default(),
-            });
+            let has_untouched = self.settings.untouched && info.id.backend() == Backend::Cuda;
+            for column in [""].into_iter().chain(has_untouched.then_some(NATIVE)) {
+                self.slots.push(Slot {
+                    is_untouched: column == NATIVE,
+                    ..Slot::new(launcher, info.id)
+                });
+                self.report.devices.push(Subject {
+                    label: format!("{}{column}{suffix}", info.id),
+                    machine: self.report.machines.len(),
+                    info: Some(
+                        like.as_ref()
+                            .map_or_else(|| info.clone(), |it| it.impose(info)),
+                    ),
+                    probes: Probes::default(),
+                });
+            }
         }
         self.report.machines.push(machine);
         Ok(devices.iter().map(|it| it.id).collect())
@@ -172,6 +185,8 @@ impl Session {
         let [a, b, c] = probes::cases()?.map(|case| self.on_all_devices(&self.job(&case)?));
         let runs = [a?, b?, c?];
         for (at, device) in self.report.devices.iter_mut().enumerate() {
+            // A card's second column follows its first.
+            let at = at - usize::from(self.slots[at].is_untouched);
             device.probes = Probes::read(runs.each_ref().map(|it| &it[at]));
         }
         Ok(())
@@ -223,8 +238,10 @@ impl Session {
     }
 
     pub(super) fn job<'a>(&self, case: &'a Case) -> Result<Job<'a>> {
+        let plan = Plan::new(case, self.settings.allow_native)?;
         Ok(Job {
-            expectations: Plan::new(case, self.settings.allow_native)?.expectations()?,
+            expectations: plan.expectations()?,
+            bar_to_untouched: plan.bar_to_untouched(),
             text: case.to_toml()?,
             case,
         })
@@ -295,6 +312,7 @@ impl Slot {
             launcher: launcher.clone(),
             id,
             worker: None,
+            is_untouched: false,
         }
     }
 
@@ -313,10 +331,20 @@ impl Slot {
         settings: &Settings,
         deadline: Duration,
     ) -> Result<Answer, Stop> {
+        if let Some(why) = job.bar_to_untouched.filter(|_| self.is_untouched) {
+            let outcome = Outcome {
+                skipped: Some(why.to_owned()),
+                ..Outcome::default()
+            };
+            return Ok((outcome, Vec::new(), Vec::new()));
+        }
         let request = Request::Run {
             device: self.id,
             like: settings.like.clone().map(Box::new),
-            manner: Box::new(manner),
+            manner: Box::new(Manner {
+                untouched: self.is_untouched,
+                ..manner
+            }),
             allow_native: settings.allow_native,
             case: job.text.clone(),
             files: job.case.attachments.keys().cloned().collect(),

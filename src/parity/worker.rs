@@ -20,7 +20,7 @@ use crate::workload::case::{Case, Place, Plan};
 pub(super) const REQUEST: &str = "request";
 pub(super) const REPLY: &str = "reply";
 
-/// How the CPU backend is to run kernels. Other backends ignore it.
+/// How kernels are to run. All but `untouched` is for the CPU backend, and others ignore it.
 ///
 /// A key that the first release lacks is left out at its default, so that its workers can still serve.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,9 @@ pub(super) struct Manner {
     /// Built-in operations run as the kernels that GPUs have, so that the rest applies to them too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub portable_ops: bool,
+    /// CUDA runs the PTX of CUDA kernels as it is. It needs `allow_native`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub untouched: bool,
 }
 
 impl Manner {
@@ -49,6 +52,7 @@ impl Manner {
             variation: settings.variation,
             most_rounds: settings.most_rounds,
             portable_ops: true,
+            untouched: false,
         }
     }
 }
@@ -141,7 +145,15 @@ pub(super) fn answer(
         return Ok((Reply::Survey { machine, devices }, Vec::new()));
     };
     let case = Case::parse(&case, files.into_iter().zip(arrays).collect())?;
-    let plan = Plan::new(&case, allow_native)?;
+    let mut plan = Plan::new(&case, allow_native)?;
+    if manner.untouched {
+        if !allow_native {
+            return Err(Error::invalid_argument(
+                "untouched PTX needs --allow-native",
+            ));
+        }
+        plan = plan.untouched();
+    }
     let mut builder = Device::builder().device(device).cpu_settings(Settings {
         sanitize: manner.sanitize,
         fuse: manner.fuse,

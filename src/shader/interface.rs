@@ -99,6 +99,7 @@ pub struct Binding {
     /// Set for a texture, which the other fields then describe as the buffer of its texels.
     pub(crate) texture: Option<TextureType>,
     pub(crate) is_sampler: bool,
+    pub(crate) is_optional: bool,
 }
 
 impl Binding {
@@ -131,6 +132,11 @@ impl Binding {
     /// Whether the kernel may write it.
     pub fn is_writable(&self) -> bool {
         self.kind == SlotKind::Storage { writable: true }
+    }
+
+    /// Whether a launch may leave it out: a CUDA kernel's variable, or a parameter that it never reads.
+    pub fn is_optional(&self) -> bool {
+        self.is_optional
     }
 
     /// Its type as WGSL spells it: `array<vec2<f32>>`.
@@ -222,6 +228,9 @@ pub(crate) enum Role {
     Extents,
     /// A read-only storage `vec4<u32>` that starts with the size of a [`Counted`](super::Counted) grid.
     Counts,
+    /// A uniform with a lifted kernel's values and the extents of its buffers, as each
+    /// [`Passing`](super::lift::Passing) says.
+    Parameters,
 }
 
 /// An indexing expression that the bounds pass guards, or a `printf` or an `assert`.
@@ -237,6 +246,21 @@ pub(crate) struct Site {
     pub message: Option<super::Message>,
     /// What the index is, where the variable is a texture.
     pub axis: Option<Axis>,
+    /// Set for an access through a pointer. With no `variable`, that is in no allocation.
+    pub reach: Option<Reach>,
+}
+
+/// An access of `bytes` bytes, at the offset `index * scale + constant` from the address `base`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reach {
+    /// "a load".
+    pub verb: &'static str,
+    pub bytes: u32,
+    pub scale: u64,
+    pub constant: i64,
+    pub base: u64,
+    /// Whether the site's `variable` is a name, or else a description.
+    pub is_named: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -89,6 +89,34 @@ impl Layout {
             })
     }
 
+    /// An array of scalars, which is runtime-sized if it has no `length`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn array_of(dtype: DType, length: Option<u32>) -> Arc<Self> {
+        let stride = dtype.size() as u32;
+        let of = |name, size, parts| {
+            Arc::new(Self {
+                name,
+                size,
+                dtype: Some(dtype),
+                is_vector: false,
+                parts,
+            })
+        };
+        let element = of(dtype.to_string(), stride, Parts::Scalar(dtype));
+        let name = length.map_or(format!("array<{dtype}>"), |it| {
+            format!("array<{dtype}, {it}>")
+        });
+        of(
+            name,
+            stride * length.unwrap_or(1),
+            Parts::Array {
+                length,
+                stride,
+                element,
+            },
+        )
+    }
+
     /// An array's element and stride.
     pub(crate) fn array(&self) -> Option<(&Self, u32)> {
         match &self.parts {
@@ -122,6 +150,19 @@ impl Layout {
             } => (length.unwrap_or(1) - 1) * stride + element.end(),
             Parts::Struct(members) => members.last().map_or(0, |it| it.offset + it.layout.end()),
         }
+    }
+}
+
+impl Layout {
+    pub(super) fn new(name: String, size: u32, dtype: Option<DType>, parts: Parts) -> Arc<Self> {
+        let is_vector = false;
+        Arc::new(Self {
+            name,
+            size,
+            dtype,
+            is_vector,
+            parts,
+        })
     }
 }
 

@@ -1,8 +1,9 @@
-//! From WGSL text to what each backend runs.
+//! From WGSL or PTX to what each backend runs.
 //!
 //! [`Shader::parse`] checks a kernel and reflects its [`Interface`]. [`Shader::program`] then applies
 //! the bounds pass and any [`Variant`], which gives the one naga module that every backend starts from.
 
+pub(crate) mod cuda;
 mod diagnostic;
 mod interface;
 pub(crate) mod ir;
@@ -29,6 +30,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 
+pub use cuda::CudaCompiler;
 pub(crate) use interface::*;
 pub use interface::{Binding, BindingKind, Interface};
 pub(crate) use layout::Parts;
@@ -91,6 +93,9 @@ pub(crate) struct Options {
     pub variants_only: bool,
     /// What CUDA runs in place of the WGSL.
     pub twin: Option<Twin>,
+    /// What PTX leaves to the launch: the size of a block, and of its `extern __shared__` array.
+    pub workgroup_size: Option<[u32; 3]>,
+    pub dynamic_shared_bytes: u32,
 }
 
 /// A slower form of a kernel, built only when a launch needs it.
@@ -106,6 +111,8 @@ pub(crate) struct Variant {
     pub counted: Option<Counted>,
     /// The uniforms and immediates, by their index in the interface, that are read from a storage buffer.
     pub stored_values: Vec<usize>,
+    /// The bindings of a lifted kernel, by their index in the interface, whose buffers are empty.
+    pub null_pointers: Vec<usize>,
 }
 
 /// How a grid whose size is in device memory is launched.
@@ -129,10 +136,19 @@ pub(crate) struct Shader {
     /// One for each of the interface's bindings.
     slots: Vec<Slot>,
     textures: Option<texture::Lowered>,
+    /// Set where the source is PTX. The module and the slots are then empty.
+    pub lifted: Option<Arc<lift::Lifted>>,
 }
 
 impl Shader {
     pub fn parse(source: Arc<Source>, options: Options) -> Result<Self> {
+        if lift::is_ptx(&source.text) {
+            return lift::shader(source, options);
+        }
+        if options.workgroup_size.is_some() || options.dynamic_shared_bytes > 0 {
+            let message = "WGSL declares its own workgroup size and workgroup memory; only CUDA takes them from outside";
+            return Err(crate::Error::invalid_argument(message));
+        }
         with_deep_stack(|| parse::shader(source, options))
     }
 
@@ -141,16 +157,25 @@ impl Shader {
         source: &Source,
         is_on: impl Fn(&str) -> bool + Sync,
     ) -> Result<Vec<String>> {
-        with_deep_stack(|| wgsl::settable_names(source, &is_on))
+        match lift::is_ptx(&source.text) {
+            true => Ok(Vec::new()),
+            false => with_deep_stack(|| wgsl::settable_names(source, &is_on)),
+        }
     }
 
     /// The size of the interface's binding at `index`, with one element in a runtime-sized array.
     pub fn least_bytes(&self, index: usize) -> u32 {
-        self.slots[index].bytes
+        match self.lifted {
+            Some(_) => self.interface.bindings[index].layout.size(),
+            None => self.slots[index].bytes,
+        }
     }
 
     pub fn program(&self, variant: Variant) -> Result<Program> {
-        with_deep_stack(|| passes::program(self, variant))
+        match &self.lifted {
+            Some(lifted) => lift::program(self, lifted, variant),
+            None => with_deep_stack(|| passes::program(self, variant)),
+        }
     }
 }
 
@@ -178,4 +203,13 @@ pub(crate) struct Program {
     pub source: Arc<Source>,
     pub options: Options,
     pub interface: Arc<Interface>,
+    /// Set where the source is PTX. The module then only declares the slots.
+    pub lifted: Option<Arc<lift::Emitted>>,
+}
+
+impl Program {
+    /// What the lines in its IR stand for.
+    pub fn files(&self) -> Files {
+        (self.lifted.as_ref()).map_or_else(|| self.source.files(), |it| it.files.clone())
+    }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::limits::MAX_SOURCE_BYTES;
-use super::{Source, wgsl, with_deep_stack};
+use super::{Source, cuda, wgsl, with_deep_stack};
 use crate::error::{Error, Result};
 use crate::io::read_text;
 
@@ -101,6 +101,10 @@ fn step_out(folder: &mut PathBuf) {
 pub(crate) struct Files(Vec<(u32, String)>);
 
 impl Files {
+    pub(super) fn new(files: Vec<(u32, String)>) -> Self {
+        Self(files)
+    }
+
     /// The file and line that the user wrote, for a line of the whole text. Both count from 1.
     pub fn locate(&self, line: u32) -> (&str, u32) {
         let after = self.0.partition_point(|file| file.0 < line);
@@ -120,8 +124,16 @@ impl Files {
 /// The text that comes back goes wherever WGSL does: to [`Device::kernel`](crate::Device::kernel) or a
 /// [`Translator`](crate::Translator). `package::` is the folder that the nearest `wesl.toml` above the
 /// kernel names, or else the kernel's own. A module that is missing is reported when the kernel is built.
+///
+/// A `.cu` file gives its PTX, as a [`CudaCompiler`](crate::CudaCompiler) with no options compiles it.
 pub fn read_kernel(path: impl AsRef<Path>) -> Result<String> {
     let path = path.as_ref();
+    if cuda::names_cuda_c(path) {
+        return cuda::CudaCompiler::new().compile_file(path);
+    }
+    if cuda::has_extension(path, "ptx") {
+        return cuda::read_ptx(path);
+    }
     let read = |path: &Path| read_text(path, MAX_SOURCE_BYTES as u64);
     let mut whole = read(path)?;
     if !whole.contains("::") || whole.contains(MARKER) {

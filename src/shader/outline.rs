@@ -61,6 +61,13 @@ impl Translator<'_> {
     }
 
     fn outline(&self) -> Result<wgsl::Outline> {
-        with_deep_stack(|| wgsl::outline(&self.source(), &self.options))
+        let source = self.source();
+        if super::lift::is_ptx(&source.text) {
+            return Ok(wgsl::Outline {
+                entry_points: super::lift::entries(&source)?,
+                overrides: Vec::new(),
+            });
+        }
+        with_deep_stack(|| wgsl::outline(&source, &self.options))
     }
 }

@@ -46,6 +46,7 @@ pub(super) fn shader(source: Arc<Source>, options: Options) -> Result<Shader> {
         info,
         slots,
         textures: None,
+        lifted: None,
     })
 }
 

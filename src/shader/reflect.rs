@@ -100,6 +100,7 @@ pub(super) fn binding(
         layout,
         texture: None,
         is_sampler: false,
+        is_optional: false,
     }
 }
 

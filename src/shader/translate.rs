@@ -86,7 +86,7 @@ pub struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
-    /// Starts on the WGSL text `source`.
+    /// Starts on `source`, which is WGSL or PTX.
     pub fn new(source: &'a str) -> Self {
         Self {
             text: source.into(),
@@ -118,6 +118,18 @@ impl<'a> Translator<'a> {
     pub fn set(mut self, name: impl Into<String>, value: impl Into<f64>) -> Self {
         let setting = (name.into(), value.into().to_bits());
         self.options.overrides.push(setting);
+        self
+    }
+
+    /// The size of a block, for PTX; see [`KernelBuilder::workgroup_size`](crate::KernelBuilder::workgroup_size).
+    pub fn workgroup_size(mut self, threads: [u32; 3]) -> Self {
+        self.options.workgroup_size = Some(threads);
+        self
+    }
+
+    /// The size of the `extern __shared__` array, for PTX.
+    pub fn dynamic_shared_bytes(mut self, bytes: u32) -> Self {
+        self.options.dynamic_shared_bytes = bytes;
         self
     }
 
@@ -163,10 +175,13 @@ impl Shader {
     pub(crate) fn translate(&self, language: Language, compute_capability: u32) -> Result<Vec<u8>> {
         let mut program = self.program(Variant::default())?;
         with_deep_stack(|| {
-            if self.options.strict_float && language != Language::Ptx {
+            if (self.options.strict_float || self.lifted.is_some()) && language != Language::Ptx {
                 let mut target = Target::least(&program);
                 // naga's HLSL cannot take the bits of an `f64`.
                 target.f64 = target.f64.filter(|_| language != Language::Hlsl);
+                if self.lifted.is_some() && language == Language::Spirv {
+                    target.f64 = Some(Default::default());
+                }
                 program = program.raised(&target)?;
             }
             let written = match language {

@@ -117,6 +117,18 @@ impl Twin {
     }
 }
 
+/// The symbol of each kernel of `ptx`, and the bytes of its parameters.
+pub(super) fn parameter_sizes(ptx: &str) -> Vec<(String, Vec<u32>)> {
+    let text = without_comments(ptx);
+    let sized = kernels(&text).into_iter().filter_map(|kernel| {
+        let declared = text[kernel.parameters].split(',');
+        let sizes = declared.filter(|it| !it.trim().is_empty());
+        let sizes = sizes.map(declared_bytes).collect::<Option<_>>()?;
+        Some((kernel.name, sizes))
+    });
+    sized.collect()
+}
+
 /// An `.entry` of some PTX.
 struct Kernel {
     name: String,
@@ -125,9 +137,11 @@ struct Kernel {
 }
 
 fn kernels(ptx: &str) -> Vec<Kernel> {
-    let kernels = ptx.match_indices(".entry").filter_map(|(at, keyword)| {
-        let name_start = at + keyword.len();
-        let (name, rest) = ptx[name_start..].split_once('(')?;
+    let mut end = 0;
+    let kernels = ptx.split(".entry").filter_map(|piece| {
+        let name_start = end;
+        end += piece.len() + ".entry".len();
+        let (name, rest) = piece.split_once('(').filter(|_| name_start > 0)?;
         let start = name_start + name.len() + 1;
         Some(Kernel {
             name: name.trim().to_owned(),
@@ -214,7 +228,7 @@ fn arrange(list: &str, expected: &[Parameter]) -> Option<Vec<String>> {
 }
 
 /// The size of `.param .u64 name` or `.param .align 8 .b8 name[24]`.
-fn declared_bytes(declaration: &str) -> Option<u32> {
+pub(super) fn declared_bytes(declaration: &str) -> Option<u32> {
     let bits = declaration.split('.').find_map(|word| {
         let word = word.split_whitespace().next()?;
         word.strip_prefix(['b', 'u', 's', 'f'])?.parse::<u32>().ok()

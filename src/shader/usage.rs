@@ -9,6 +9,9 @@ impl Shader {
     /// For each of the interface's bindings, whether the kernel reads what it holds as data. One with atomics is taken
     /// to hold counters.
     pub fn reads(&self) -> Vec<bool> {
+        if let Some(lifted) = &self.lifted {
+            return lifted.passings.iter().map(|it| it.is_read).collect();
+        }
         // Types follow their parts in the arena.
         let mut has_atomics: Vec<bool> = Vec::new();
         for (_, ty) in self.module.types.iter() {

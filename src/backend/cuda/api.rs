@@ -30,6 +30,7 @@ pub(super) struct Status(c_uint);
 impl Status {
     pub const SUCCESS: Self = Self(0);
     pub const OUT_OF_MEMORY: Self = Self(2);
+    pub const NOT_FOUND: Self = Self(500);
     pub const NOT_READY: Self = Self(600);
     pub const LAUNCH_OUT_OF_RESOURCES: Self = Self(701);
 }
@@ -88,6 +89,7 @@ entry_points! {
     module_load = "cuModuleLoadDataEx"(*mut CUmodule, *const c_void, c_uint, *mut CUjit_option, *mut *mut c_void);
     module_unload = "cuModuleUnload"(CUmodule);
     module_function = "cuModuleGetFunction"(*mut CUfunction, CUmodule, *const c_char);
+    module_variable = "cuModuleGetGlobal_v2"(*mut CUdeviceptr, *mut usize, CUmodule, *const c_char);
     function_attribute = "cuFuncGetAttribute"(*mut c_int, CUfunction_attribute, CUfunction);
     function_set_attribute = "cuFuncSetAttribute"(CUfunction, CUfunction_attribute, c_int);
     resident_blocks = "cuOccupancyMaxActiveBlocksPerMultiprocessor"(*mut c_int, CUfunction, c_int, usize);

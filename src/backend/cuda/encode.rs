@@ -74,7 +74,12 @@ pub(super) unsafe fn enqueue(context: &Context, stream: CUstream, command: &Comm
 ///
 /// # Safety
 /// `to` must be device memory of `data`'s length.
-unsafe fn write(context: &Context, stream: CUstream, to: CUdeviceptr, data: &[u8]) -> Result<()> {
+pub(super) unsafe fn write(
+    context: &Context,
+    stream: CUstream,
+    to: CUdeviceptr,
+    data: &[u8],
+) -> Result<()> {
     // SAFETY: the caller vouches for `to`, and the driver has read pageable memory when it returns.
     context.check(unsafe {
         (context.api.copy_to_device)(to, data.as_ptr().cast(), data.len(), stream)
@@ -88,6 +93,10 @@ unsafe fn launch(context: &Context, stream: CUstream, dispatch: &Dispatch) -> Re
         ptr::from_ref(value).cast_mut().cast()
     }
     let function = dispatch.kernel.get::<Function>()?;
+    if let Some(untouched) = &function.untouched {
+        // SAFETY: whoever submits untouched PTX vouches for it.
+        return unsafe { untouched.launch(context, stream, function, dispatch) };
+    }
     let mut addresses = SmallVec::<[CUdeviceptr; 16]>::new();
     for argument in &dispatch.arguments {
         addresses.push(match argument {

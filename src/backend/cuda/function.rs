@@ -8,11 +8,12 @@ use cudarc::driver::sys::CUfunction_attribute::{self, *};
 use cudarc::driver::sys::CUjit_option::{
     CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
 };
-use cudarc::driver::sys::{CUfunction, CUmodule, CUstream};
+use cudarc::driver::sys::{CUdeviceptr, CUfunction, CUmodule, CUstream};
 
 use super::api::Status;
 use super::context::{Context, Garbage};
 use super::memory::DeviceMemory;
+use super::untouched::Untouched;
 use crate::backend::too_many_registers;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shader::Slot;
@@ -32,6 +33,8 @@ pub(super) struct Function {
     pub registers: u32,
     /// Device memory for each uniform that is too large to be a parameter, by argument.
     pub large_uniforms: Vec<(usize, DeviceMemory)>,
+    /// Set for a user's own PTX.
+    pub untouched: Option<Untouched>,
 }
 
 // SAFETY: the driver's handles work from any thread on which their context is current.
@@ -58,6 +61,7 @@ impl Function {
             most_blocks: u32::MAX,
             registers: 0,
             large_uniforms: Vec::new(),
+            untouched: None,
         };
         let entry = c_string(&ptx.entry)?;
         // SAFETY: the module is loaded, and the pointers are to locals.
@@ -107,6 +111,23 @@ impl Function {
         self.context.check(status)?;
         self.most_blocks = (each as u32 * multiprocessors).max(1);
         Ok(())
+    }
+
+    /// The address and size of one of the module's variables, unless the driver has dropped it.
+    pub fn variable(&self, symbol: &str) -> Result<Option<(CUdeviceptr, usize)>> {
+        let (symbol, mut address, mut bytes) = (c_string(symbol)?, 0, 0);
+        // SAFETY: the module is loaded, and the pointers are to locals.
+        match unsafe {
+            (self.context.api.module_variable)(
+                &mut address,
+                &mut bytes,
+                self.module,
+                symbol.as_ptr(),
+            )
+        } {
+            Status::NOT_FOUND => Ok(None),
+            status => self.context.check(status).map(|()| Some((address, bytes))),
+        }
     }
 
     fn attribute(&self, attribute: CUfunction_attribute) -> Result<u32> {

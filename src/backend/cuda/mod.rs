@@ -10,6 +10,7 @@ mod memory;
 mod stream;
 mod survey;
 mod twin;
+mod untouched;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use self::function::Function;
 use self::memory::{DeviceMemory, Pinned};
 use self::stream::CudaStream;
 use self::survey::Card;
+use self::untouched::Untouched;
 use super::{
     Capabilities, Code, Command, Driver, Handle, Loaded, Opened, Staging, Timestamps, Transfer,
 };
@@ -44,6 +46,7 @@ pub(super) fn open(index: u32) -> Result<Opened> {
         driver: Box::new(CudaDriver {
             context: Arc::clone(&context),
             sm,
+            version: card.driver_version()?,
             workgroup_registers,
             multiprocessors: card.multiprocessors()?,
             epoch: Arc::new(epoch),
@@ -71,6 +74,8 @@ fn labelled(ptx: Ptx, program: &Program, label: &str) -> Ptx {
 struct CudaDriver {
     context: Arc<Context>,
     sm: u32,
+    /// The newest CUDA that the driver serves: 12020 for 12.2.
+    version: u32,
     workgroup_registers: u32,
     multiprocessors: u32,
     /// What timestamps count from.
@@ -106,7 +111,7 @@ impl Driver for CudaDriver {
         let (ptx, size, slots) = match code {
             Code::Program(program) => {
                 translated = match &program.options.twin {
-                    Some(twin) => twin::translate(twin, program, self.sm)?,
+                    Some(twin) => twin::translate(twin, program, self.sm, self.version)?,
                     None => labelled(ptx::translate(program, self.sm)?, program, label),
                 };
                 (
@@ -120,11 +125,28 @@ impl Driver for CudaDriver {
                 workgroup_size,
                 slots,
             } => (ptx, workgroup_size, slots),
+            Code::Untouched {
+                ptx,
+                lifted,
+                workgroup_size,
+                dynamic_shared_bytes,
+            } => {
+                translated = Ptx {
+                    text: untouched::for_card(ptx, self.sm, self.version),
+                    entry: lifted.symbol.clone(),
+                    dynamic_shared_bytes,
+                    takes_rounds: false,
+                };
+                (&translated, workgroup_size, &[][..])
+            }
         };
         self.context.reclaim();
         let _current = self.context.enter()?;
         let mut function =
             Function::load(&self.context, ptx, size, slots, self.workgroup_registers)?;
+        if let Code::Untouched { lifted, .. } = code {
+            function.untouched = Some(Untouched::new(&self.context, &function, lifted)?);
+        }
         if ptx.takes_rounds {
             function.limit_to_resident_blocks(self.multiprocessors)?;
         }

@@ -70,6 +70,13 @@ impl Card {
         }
     }
 
+    pub fn driver_version(&self) -> Result<u32> {
+        let mut version = 0;
+        // SAFETY: the pointer is to a local.
+        let status = unsafe { (self.api.driver_version)(&mut version) };
+        answered(self.api, status).map(|()| version.max(0) as u32)
+    }
+
     pub fn workgroup_registers(&self) -> Result<u32> {
         self.attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)
     }
@@ -82,7 +89,7 @@ impl Card {
         use Feature::*;
 
         let api = self.api;
-        let (mut name, mut memory, mut version) = ([0u8; 256], 0, 0);
+        let (mut name, mut memory, version) = ([0u8; 256], 0, self.driver_version()?);
         // SAFETY: the pointers are to locals, and the name's length leaves its last zero alone.
         unsafe {
             answered(
@@ -90,7 +97,6 @@ impl Card {
                 (api.device_name)(name.as_mut_ptr().cast(), 255, self.handle),
             )?;
             answered(api, (api.device_memory)(&mut memory, self.handle))?;
-            answered(api, (api.driver_version)(&mut version))?;
         }
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
         let memory = memory as u64;

@@ -25,10 +25,22 @@ pub(super) struct Floats {
 impl Floats {
     /// The module that the device is to run for `program`.
     pub fn module(&self, gpu: &Arc<Gpu>, program: &Program) -> Result<naga::Module> {
-        if !program.options.strict_float {
+        if !program.options.strict_float && program.lifted.is_none() {
             return Ok(program.module.clone());
         }
         let mut target = Target::least(program);
+        if let Some(lifted) = &program.lifted {
+            // It needs none of these, and takes what there is.
+            let (about, has) = (gpu.device.adapter_info(), |it| {
+                gpu.device.features().contains(it)
+            });
+            let has_f64 = has(wgpu::Features::SHADER_F64) && lifted.kernel.computes_with(Type::F64);
+            target.f64 = has_f64.then(Hardware::default);
+            target.has_atomic_f32 = has(wgpu::Features::SHADER_FLOAT32_ATOMIC);
+            target.has_fences = about.backend != wgpu::Backend::Metal && about.driver != "llvmpipe";
+            target.has_warps = has(wgpu::Features::SUBGROUP | wgpu::Features::SUBGROUP_BARRIER)
+                && [about.subgroup_min_size, about.subgroup_max_size] == [32; 2];
+        }
         target.f64 =
             (target.f64).filter(|_| gpu.device.features().contains(wgpu::Features::SHADER_INT64));
         for (hardware, found, ty) in [

@@ -1,6 +1,6 @@
 //! The example kernels, with and without bounds checks, and the time to translate a long kernel.
 //!
-//! `benches/kernels.cu` holds the same four in CUDA C.
+//! `benches/kernels.cu` holds the same four in CUDA C, which the `cuda-c/` rows run from its committed PTX.
 
 use std::fmt::Write;
 
@@ -16,34 +16,49 @@ use crate::shader::{Language, Translator};
 struct Example {
     name: &'static str,
     source: &'static str,
-    measure: fn(&Device, &Kernel, u32) -> Result<f64>,
+    /// It is told whether the kernel is the one in CUDA C, whose values are separate parameters.
+    measure: fn(&Device, &Kernel, u32, bool) -> Result<f64>,
+    block: [u32; 3],
     /// A size that fills a GPU, and one that the CPU or a software driver finishes soon.
     sizes: [u32; 2],
 }
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Checked,
+    Unchecked,
+    CudaC,
+}
+
+const PTX: &str = include_str!("../../../benches/kernels.ptx");
 
 const EXAMPLES: [Example; 4] = [
     Example {
         name: "matmul",
         source: include_str!("../../../examples/matmul.wgsl"),
         measure: matmul,
+        block: [16, 16, 1],
         sizes: [2048, 256],
     },
     Example {
         name: "histogram",
         source: include_str!("../../../examples/histogram.wgsl"),
         measure: histogram,
+        block: [256, 1, 1],
         sizes: [1 << 27, 1 << 22],
     },
     Example {
         name: "stencil",
         source: include_str!("../../../examples/stencil.wgsl"),
         measure: stencil,
+        block: [32, 8, 1],
         sizes: [8192, 2048],
     },
     Example {
         name: "nbody",
         source: include_str!("../../../examples/nbody.wgsl"),
         measure: nbody,
+        block: [256, 1, 1],
         sizes: [1 << 16, 1 << 12],
     },
 ];
@@ -55,14 +70,18 @@ pub(super) fn rows() -> Vec<Row> {
     let mut rows = Vec::new();
     for example in &EXAMPLES {
         for (size, is_for_gpus) in example.sizes.into_iter().zip([true, false]) {
-            for (variant, is_checked) in [("", true), ("unchecked/", false)] {
+            for (variant, form) in [
+                ("", Form::Checked),
+                ("unchecked/", Form::Unchecked),
+                ("cuda-c/", Form::CudaC),
+            ] {
                 let name = format!("{variant}kernel/{}/{size}", example.name);
                 rows.push(Row {
                     applies: match is_for_gpus {
                         true => |info| info.is_hardware(),
                         false => |info| !info.is_hardware(),
                     },
-                    ..Row::new(name, move |gpu| example.time(gpu, size, is_checked))
+                    ..Row::new(name, move |gpu| example.time(gpu, size, form))
                 });
             }
         }
@@ -72,13 +91,14 @@ pub(super) fn rows() -> Vec<Row> {
 }
 
 impl Example {
-    fn time(&self, gpu: &Device, size: u32, is_checked: bool) -> Result<Timing> {
-        let mut builder = gpu.kernel_builder(self.source);
-        if !is_checked {
+    fn time(&self, gpu: &Device, size: u32, form: Form) -> Result<Timing> {
+        let builder = match form {
+            Form::Checked => gpu.kernel_builder(self.source),
             // SAFETY: each `measure` binds buffers of the sizes that it tells its kernel.
-            builder = unsafe { builder.unchecked() };
-        }
-        (self.measure)(gpu, &builder.build()?, size).map(Timing::ms)
+            Form::Unchecked => unsafe { gpu.kernel_builder(self.source).unchecked() },
+            Form::CudaC => (gpu.kernel_builder(PTX).entry(self.name)).workgroup_size(self.block),
+        };
+        (self.measure)(gpu, &builder.build()?, size, form == Form::CudaC).map(Timing::ms)
     }
 }
 
@@ -97,7 +117,7 @@ fn is_near(found: f32, exact: f64, tolerance: f64) -> bool {
     (f64::from(found) - exact).abs() <= tolerance
 }
 
-fn matmul(gpu: &Device, kernel: &Kernel, size: u32) -> Result<f64> {
+fn matmul(gpu: &Device, kernel: &Kernel, size: u32, _: bool) -> Result<f64> {
     let n = size as usize;
     let (a, b) = (fractions(n * n, 1), fractions(n * n, 2));
     let (left, right, mut product) = (gpu.upload(&a)?, gpu.upload(&b)?, gpu.alloc::<f32>(n * n)?);
@@ -125,7 +145,7 @@ fn matmul(gpu: &Device, kernel: &Kernel, size: u32) -> Result<f64> {
     Ok(ms)
 }
 
-fn histogram(gpu: &Device, kernel: &Kernel, len: u32) -> Result<f64> {
+fn histogram(gpu: &Device, kernel: &Kernel, len: u32, is_cuda_c: bool) -> Result<f64> {
     const VALUES_PER_THREAD: u32 = 64;
     let values = random(len as usize, 1, |bits| bits as u32);
     let (uploaded, mut bins) = (gpu.upload(&values)?, gpu.alloc::<u32>(256)?);
@@ -138,6 +158,11 @@ fn histogram(gpu: &Device, kernel: &Kernel, len: u32) -> Result<f64> {
                 .call()
                 .bind("values", &uploaded)
                 .bind_mut("bins", bins);
+            let call = if is_cuda_c {
+                call.uniform("count", len)
+            } else {
+                call
+            };
             call.threads(len / VALUES_PER_THREAD).launch()
         },
     )?;
@@ -153,7 +178,7 @@ fn histogram(gpu: &Device, kernel: &Kernel, len: u32) -> Result<f64> {
     Ok(ms)
 }
 
-fn stencil(gpu: &Device, kernel: &Kernel, size: u32) -> Result<f64> {
+fn stencil(gpu: &Device, kernel: &Kernel, size: u32, is_cuda_c: bool) -> Result<f64> {
     const RATE: f32 = 0.2;
     let n = size as usize;
     let heat = fractions(n * n, 1);
@@ -167,9 +192,11 @@ fn stencil(gpu: &Device, kernel: &Kernel, size: u32) -> Result<f64> {
                 .call()
                 .bind("before", &before)
                 .bind_mut("after", after);
-            call.uniform("grid", [size, size, RATE.to_bits()])
-                .threads([size, size])
-                .launch()
+            let call = match is_cuda_c {
+                true => (call.uniform("width", size).uniform("height", size)).uniform("rate", RATE),
+                false => call.uniform("grid", [size, size, RATE.to_bits()]),
+            };
+            call.threads([size, size]).launch()
         },
     )?;
 
@@ -191,7 +218,7 @@ fn stencil(gpu: &Device, kernel: &Kernel, size: u32) -> Result<f64> {
     Ok(ms)
 }
 
-fn nbody(gpu: &Device, kernel: &Kernel, count: u32) -> Result<f64> {
+fn nbody(gpu: &Device, kernel: &Kernel, count: u32, is_cuda_c: bool) -> Result<f64> {
     const SOFTENING: f32 = 0.01;
     // With this step, velocities come to about one.
     let (n, dt) = (count as usize, 1.0 / count as f32);
@@ -203,10 +230,13 @@ fn nbody(gpu: &Device, kernel: &Kernel, count: u32) -> Result<f64> {
         &mut state,
         |(velocities, _)| velocities.fill(0.0),
         |(velocities, moved)| {
-            let call = kernel
-                .call()
-                .bind("bodies", &uploaded)
-                .uniform("params", [dt, SOFTENING]);
+            let call = kernel.call().bind("bodies", &uploaded);
+            let call = match is_cuda_c {
+                true => {
+                    (call.uniform("count", count).uniform("dt", dt)).uniform("softening", SOFTENING)
+                }
+                false => call.uniform("params", [dt, SOFTENING]),
+            };
             call.bind_mut("velocities", velocities)
                 .bind_mut("moved", moved)
                 .threads(count)

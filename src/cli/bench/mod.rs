@@ -4,6 +4,7 @@ mod arrays;
 mod counts;
 mod fft;
 mod kernels;
+mod lifting;
 mod measure;
 mod memory;
 mod overlap;
@@ -72,6 +73,7 @@ fn all_rows() -> Vec<Row> {
     rows.extend(sort::rows());
     rows.extend(counts::rows());
     rows.extend(kernels::rows());
+    rows.extend(lifting::rows());
     rows.extend(textures::rows());
     rows.extend(propagate::rows());
     rows.extend(arrays::rows());

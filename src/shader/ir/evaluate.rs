@@ -81,7 +81,7 @@ fn unary(op: Unary, ty: Type, bits: u64) -> Option<u64> {
         Unary::Trunc => float(f64::trunc),
         Unary::Round => float(f64::round_ties_even),
         Unary::Sqrt => float(f64::sqrt),
-        Unary::InverseSqrt | Unary::Exp2 | Unary::Log2 => return None,
+        Unary::InverseSqrt | Unary::Exp2 | Unary::Log2 | Unary::Approximate { .. } => return None,
         Unary::CountOnes => bits.count_ones().into(),
         Unary::LeadingZeros => (bits as u32).leading_zeros().into(),
         Unary::ReverseBits => (bits as u32).reverse_bits().into(),

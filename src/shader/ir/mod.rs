@@ -9,6 +9,7 @@
 //! subgroup operation.
 
 mod evaluate;
+mod lockstep;
 mod ops;
 mod tidy;
 mod unroll;
@@ -99,7 +100,7 @@ pub(crate) enum Operand {
     Constant(u64),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Kernel {
     pub body: Vec<Statement>,
     pub registers: Vec<Width>,
@@ -173,6 +174,8 @@ pub(crate) enum Scope {
     Subgroup,
     /// The whole workgroup. WGSL promises order only for the kinds of memory that are set.
     Workgroup { workgroup: bool, storage: bool },
+    /// Nobody. The thread's accesses before it are seen before those after it, by its workgroup or the whole device.
+    Memory { device: bool },
 }
 
 /// Where a load, store or atomic goes: `offset + Σ index × stride` bytes into `memory`. No memory has 4 GiB,
@@ -189,6 +192,8 @@ pub(crate) struct Access {
     pub scalar_bytes: u8,
     /// In the source, counted from 1. Zero if there is none.
     pub line: u32,
+    /// Another thread may change the place at any time, so the access is made where and when it is written.
+    pub is_volatile: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

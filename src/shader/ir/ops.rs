@@ -78,6 +78,24 @@ pub(crate) enum Unary {
     ToHalf,
     /// From the `f16` in the low bits of a `U32` to an `F32`.
     FromHalf,
+    /// PTX's `.approx`: of an `F32` or, for the two inverses, an `F64`. Never in a strict kernel. One that `flushes`
+    /// takes a subnormal operand or result for zero, and any other may.
+    Approximate {
+        function: Approximation,
+        flushes: bool,
+    },
+}
+
+/// Each is as near as PTX promises, which is mostly 2 ulp. `Sin` and `Cos` are within 2^-20, from -100π to 100π.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Approximation {
+    Reciprocal,
+    Sqrt,
+    InverseSqrt,
+    Exp2,
+    Log2,
+    Sin,
+    Cos,
 }
 
 /// The result has the operands' type.
@@ -135,7 +153,7 @@ pub(crate) enum Atomic {
         expected: Operand,
         value: Operand,
     },
-    /// `Add`, `Min`, `Max`, `And`, `Or` or `Xor`. An `F32` has only `Add`, which may flush subnormals.
+    /// `Add`, `Min`, `Max`, `And`, `Or` or `Xor`. A float has only `Add`, which may flush subnormals.
     Update(Binary, Operand),
 }
 

@@ -81,6 +81,36 @@ macro_rules! for_each_read {
     }};
 }
 
+impl super::Kernel {
+    /// Whether it has a subgroup's operation or barrier.
+    pub fn uses_subgroups(&self) -> bool {
+        let mut found = false;
+        walk(&self.body, &mut |it| {
+            found |= matches!(
+                it,
+                Statement::Subgroup { .. }
+                    | Statement::Barrier {
+                        scope: super::Scope::Subgroup,
+                        ..
+                    }
+            );
+        });
+        found
+    }
+
+    #[cfg(feature = "wgpu")]
+    pub fn computes_with(&self, float: super::Type) -> bool {
+        let mut found = false;
+        walk(&self.body, &mut |statement| {
+            found |= matches!(*statement, Statement::Atomic { ty, .. } | Statement::Assign {
+                operation: Operation::Unary(_, ty, _) | Operation::Binary(_, ty, ..) | Operation::MultiplyAdd(_, ty, _),
+                ..
+            } if ty == float);
+        });
+        found
+    }
+}
+
 impl Statement {
     /// Visits the registers that the statement itself reads, not those of statements inside it.
     pub fn reads(&self, mut visit: impl FnMut(Register)) {

@@ -72,6 +72,7 @@ impl Address {
             offset: self.offset.saturating_add(leaf.offset),
             scalar_bytes: leaf.scalar.width,
             line,
+            is_volatile: false,
         }
     }
 

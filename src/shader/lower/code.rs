@@ -18,14 +18,14 @@ const MAX_FLATTENED: usize = 12;
 
 /// One scalar of a variable that lives in registers.
 #[derive(Clone, Copy)]
-pub(super) struct Cell {
+pub(in crate::shader) struct Cell {
     register: Register,
     ty: Type,
 }
 
 /// It is shared, so that [`Number`]s can be combined with operators.
 #[derive(Default)]
-pub(super) struct Code {
+pub(in crate::shader) struct Code {
     pub strict: bool,
     pub variation: Option<crate::shader::variation::Variation>,
     /// Whether the variation has cancelled terms of a sum, and whether all of them.
@@ -241,6 +241,25 @@ impl Code {
     pub fn branch<E>(
         &self,
         condition: Number,
+        arm: impl FnMut(bool) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.fork(condition, MAX_FLATTENED, arm)
+    }
+
+    /// As [`when`](Self::when), for a condition that seldom holds. It stays a branch however cheap the body is.
+    pub fn seldom(&self, condition: Number, mut body: impl FnMut()) {
+        let Ok(()) = self.fork(condition, 0, |holds| {
+            if holds {
+                body();
+            }
+            Ok::<_, std::convert::Infallible>(())
+        });
+    }
+
+    fn fork<E>(
+        &self,
+        condition: Number,
+        most_flattened: usize,
         mut arm: impl FnMut(bool) -> Result<(), E>,
     ) -> Result<(), E> {
         if let Some(bits) = condition.constant() {
@@ -254,7 +273,7 @@ impl Code {
             Ok(self.state.borrow_mut().close(mark))
         };
         let (accept, reject) = (build(true)?, build(false)?);
-        if accept.len() + reject.len() <= MAX_FLATTENED
+        if accept.len() + reject.len() <= most_flattened
             && accept.iter().chain(&reject).all(is_cheap)
         {
             self.flatten(condition, [accept, reject]);

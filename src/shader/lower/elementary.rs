@@ -220,7 +220,7 @@ pub(super) fn exp(x: Number) -> Number {
     exponent.unary(Unary::Exp2) * (minus_ln_2(x, exponent) + 1).clamp(0.5, 2)
 }
 
-pub(super) fn exp2(x: Number) -> Number {
+pub(in crate::shader) fn exp2(x: Number) -> Number {
     if !x.code.strict {
         return x.unary(Unary::Exp2);
     }
@@ -258,7 +258,7 @@ pub(super) fn log(x: Number) -> Number {
     }
 }
 
-pub(super) fn log2(x: Number) -> Number {
+pub(in crate::shader) fn log2(x: Number) -> Number {
     match x.code.strict {
         true => logarithm(x, |exponent, rest| rest.fused(LOG2_E, exponent)),
         false => x.unary(Unary::Log2),
@@ -287,7 +287,7 @@ pub(super) fn cosh(x: Number) -> Number {
     half + x.like(0.25) / half
 }
 
-pub(super) fn tanh(x: Number) -> Number {
+pub(in crate::shader) fn tanh(x: Number) -> Number {
     let near = sine_series(x, x * x) / cosine_series(x * x);
     let far = x.like(1) - x.like(2) / (exp(x.abs() * 2) + 1);
     x.abs().below(1).select(near, times_sign(far, x))

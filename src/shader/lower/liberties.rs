@@ -224,7 +224,34 @@ fn allowed_error<'a>(function: MathFunction, [x, y]: [Number<'a>; 2], r: Number<
     }
 }
 
-/// The same for `f16`, which devices compute much as they do `f32`, but with each step rounded.
+/// `r`, which is `function` of `x` by one of PTX's approximate instructions, as the variation has it.
+pub(in crate::shader) fn approximated<'a>(
+    function: MathFunction,
+    x: Number<'a>,
+    r: Number<'a>,
+) -> Number<'a> {
+    use MathFunction::*;
+    let Some(variation) = r.code.variation.filter(|_| r.ty == Type::F32) else {
+        return r;
+    };
+    let number = FUNCTIONS.iter().position(|it| it.1 == function);
+    let share = number.and_then(|it| variation.errors.get(it).copied());
+    let probed = match share.filter(|&it| it > 0.0) {
+        Some(share) => allowed_error(function, [x, x], r) * f64::from(share),
+        None if variation.rounding => r.like(0),
+        None => return r,
+    };
+    // As NVIDIA's manual bounds them.
+    let stated = match function {
+        Sin | Cos => x.abs().max(1) * 2f64.powi(-21),
+        Log2 => r.abs().max(1) * 2f64.powi(-22),
+        Tanh => r.abs() * 2f64.powi(-11),
+        _ => r.abs() * (2.0 * epsilon(Type::F32)),
+    };
+    displaced(r, probed + stated, variation)
+}
+
+/// As [`allowed_error`], for `f16`, which devices compute much as they do `f32`, but with each step rounded.
 fn error_in_half<'a>(function: MathFunction, x: Number<'a>, r: Number<'a>) -> Number<'a> {
     use MathFunction::*;
     let size = r.abs();

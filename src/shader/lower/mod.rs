@@ -8,9 +8,9 @@ mod address;
 mod bits;
 mod builtins;
 mod code;
-mod elementary;
+pub(super) mod elementary;
 mod expression;
-mod liberties;
+pub(super) mod liberties;
 mod loops;
 mod number;
 mod operators;
@@ -30,8 +30,8 @@ use super::variation::Variation;
 use super::{Program, limits};
 use crate::error::{Error, Result};
 use address::Address;
-use code::{Cell, Code};
-use number::Number;
+pub(super) use code::{Cell, Code};
+pub(super) use number::Number;
 use types::Types;
 use variables::{Cells, Name, Placement};
 
@@ -45,6 +45,10 @@ pub(crate) fn lower_varied(
     program: &Program,
     variation: Option<Variation>,
 ) -> Result<(ir::Kernel, bool)> {
+    if let Some(lifted) = &program.lifted {
+        // PTX's sums are rounded to nearest, as written.
+        return Ok((super::lift::varied(program, lifted, variation)?, true));
+    }
     let mut placement = Placement::default();
     loop {
         let mut code = Code::new(program.options.strict_float);

@@ -8,14 +8,14 @@ use crate::shader::ir::{
 };
 
 #[derive(Clone, Copy)]
-pub(super) struct Number<'a> {
+pub(in crate::shader) struct Number<'a> {
     pub code: &'a Code,
     pub ty: Type,
     pub operand: Operand,
 }
 
 /// An operation's other operand: a number, or a literal that takes the first operand's type.
-pub(super) trait Other<'a>: Copy {
+pub(in crate::shader) trait Other<'a>: Copy {
     fn beside(self, first: Number<'a>) -> Number<'a>;
 }
 

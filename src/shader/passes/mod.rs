@@ -67,6 +67,7 @@ pub(super) fn program(shader: &Shader, variant: Variant) -> Result<Program> {
         options: counts::options(shader, &variant),
         variant,
         interface: shader.interface.clone(),
+        lifted: None,
     })
 }
 
@@ -186,6 +187,7 @@ impl<'a> Output<'a> {
             wide: index.width == 8,
             message: None,
             axis: None,
+            reach: None,
         });
         self.sites.len() as u32 - 1
     }
@@ -251,7 +253,9 @@ impl<'a> Output<'a> {
         let quad = self.words(VectorSize::Quad);
         let bindings = self.shader.slots.len();
         let (name, ty) = match role {
-            Role::Binding(_) | Role::Extents => unreachable!("these have slots from the start"),
+            Role::Binding(_) | Role::Extents | Role::Parameters => {
+                unreachable!("these have slots from the start")
+            }
             Role::Report => {
                 let word = self.add_type(Scalar::U32.to_inner_atomic());
                 ("isogpu_report", self.add_array(word, report::WORDS))

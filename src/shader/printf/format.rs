@@ -3,16 +3,19 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+use super::Strings;
 use crate::io::DType;
 
 /// Of a width or a precision. It bounds the text that a full log becomes.
 const MAX_DIGITS: usize = 100;
+const NUMBERS: &str = "diuoxXcfFeEgG";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Format {
     /// Each with the text before it.
     conversions: Vec<(String, Conversion)>,
     rest: String,
+    strings: Strings,
 }
 
 #[derive(Clone, Debug)]
@@ -20,22 +23,60 @@ struct Conversion {
     flags: String,
     width: usize,
     precision: Option<usize>,
+    /// Such as the `ll` of `%lld`. Only C needs it.
+    length: String,
     letter: char,
 }
 
 impl Format {
     pub fn parse(text: &str) -> Result<Self, String> {
+        Self::parse_with(text, NUMBERS, Strings::default())
+    }
+
+    /// Also takes `%s` and `%p`.
+    pub(super) fn parse_c(text: &str, strings: Strings) -> Result<Self, String> {
+        Self::parse_with(text, &format!("{NUMBERS}sp"), strings)
+    }
+
+    /// One that prints `text` as it is.
+    pub(super) fn plain(text: &str) -> Self {
+        Self {
+            conversions: Vec::new(),
+            rest: text.to_owned(),
+            strings: Strings::default(),
+        }
+    }
+
+    /// The type that C reads each value as.
+    pub(super) fn c_types(&self) -> impl Iterator<Item = DType> {
+        self.conversions
+            .iter()
+            .map(|(_, it)| match (it.letter, it.length.as_str()) {
+                _ if it.takes_float() => DType::F64,
+                ('s' | 'p', _) => DType::U64,
+                ('c', _) | (_, "") => DType::I32,
+                (_, "h" | "hh") => DType::I16,
+                _ => DType::I64,
+            })
+    }
+
+    fn parse_with(text: &str, letters: &str, strings: Strings) -> Result<Self, String> {
         let (mut conversions, mut rest) = (Vec::new(), String::new());
         let mut chars = text.chars().peekable();
         while let Some(next) = chars.next() {
             match next != '%' || chars.next_if_eq(&'%').is_some() {
                 true => rest.push(next),
-                false => {
-                    conversions.push((std::mem::take(&mut rest), Conversion::parse(&mut chars)?))
-                }
+                false => conversions.push((
+                    std::mem::take(&mut rest),
+                    Conversion::parse(&mut chars, letters)?,
+                )),
             }
         }
-        Ok(Self { conversions, rest })
+        Ok(Self {
+            conversions,
+            rest,
+            strings,
+        })
     }
 
     /// `values` has the type of each value, and its number of components.
@@ -62,6 +103,9 @@ impl Format {
         let mut text = String::new();
         for ((before, conversion), &(dtype, count)) in self.conversions.iter().zip(values) {
             let components = Vec::from_iter((0..count).map(|_| match dtype.size() {
+                8 if matches!(conversion.letter, 's' | 'p') => {
+                    conversion.pointer(word() | word() << 32, &self.strings)
+                }
                 8 => conversion.apply(dtype, word() | word() << 32),
                 _ => conversion.apply(dtype, word()),
             }));
@@ -77,7 +121,7 @@ impl Format {
 
 impl Conversion {
     /// From just after the `%`.
-    fn parse(chars: &mut Peekable<Chars<'_>>) -> Result<Self, String> {
+    fn parse(chars: &mut Peekable<Chars<'_>>, letters: &str) -> Result<Self, String> {
         fn run(chars: &mut Peekable<Chars<'_>>, set: &str) -> String {
             std::iter::from_fn(|| chars.next_if(|&it| set.contains(it))).collect()
         }
@@ -89,19 +133,38 @@ impl Conversion {
         let flags = run(chars, "-+ 0#");
         let width = number(chars)?;
         let precision = chars.next_if_eq(&'.').map(|_| number(chars)).transpose()?;
-        // A value's own type gives its length.
-        run(chars, "hlz");
+        let length = run(chars, "hlz");
         match chars.next() {
-            Some(letter) if "diuoxXcfFeEgG".contains(letter) => Ok(Self {
+            Some(letter) if letters.contains(letter) => Ok(Self {
                 flags,
                 width,
                 precision,
+                length,
                 letter,
             }),
             other => Err(format!(
                 "`%{}` is not one of %d, %i, %u, %o, %x, %c, %f, %e, %g and %%",
                 String::from_iter(other).escape_debug()
             )),
+        }
+    }
+
+    /// `%s` or `%p`.
+    fn pointer(&self, address: u64, strings: &Strings) -> String {
+        let mut text = match (self.letter, address) {
+            ('p', 0) => "(nil)".to_owned(),
+            ('p', _) => format!("{address:#x}"),
+            (_, 0) => "(null)".to_owned(),
+            _ => strings
+                .at(address)
+                .unwrap_or_else(|| "(not a constant)".to_owned()),
+        };
+        if let (Some(most), 's') = (self.precision, self.letter) {
+            text = text.chars().take(most).collect();
+        }
+        match self.has('-') {
+            true => format!("{text:<0$}", self.width),
+            false => format!("{text:>0$}", self.width),
         }
     }
 
@@ -118,7 +181,8 @@ impl Conversion {
             DType::F64 => self.float(f64::from_bits(bits)),
             DType::F32 | DType::F16 => self.float(f32::from_bits(bits as u32).into()),
             DType::I64 => self.integer((bits as i64).into(), 64),
-            DType::I32 | DType::I16 => self.integer((bits as i32).into(), 8 * dtype.size()),
+            DType::I16 => self.integer((bits as i16).into(), 16),
+            DType::I32 => self.integer((bits as i32).into(), 32),
             _ => self.integer(bits.into(), 64),
         };
         let width = self.width;

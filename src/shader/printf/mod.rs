@@ -4,12 +4,14 @@
 //! ordinary variables. The last pass turns those into code that sends the values: to the [`log`] for a `printf`, and
 //! to the report for an `assert`. The host puts a [`Message`] into words.
 
+mod c;
 mod format;
 
 use std::ops::Range;
 
 use naga::Span;
 
+pub(crate) use c::Strings;
 pub(super) use format::Format;
 
 use crate::io::DType;

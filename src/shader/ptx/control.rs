@@ -134,6 +134,8 @@ impl Printer<'_> {
             Statement::Barrier { scope, .. } => match scope {
                 Scope::Subgroup => emit!(self, "bar.warp.sync %active"),
                 Scope::Workgroup { .. } => emit!(self, "bar.sync 0"),
+                Scope::Memory { device: true } => emit!(self, "membar.gl"),
+                Scope::Memory { device: false } => emit!(self, "membar.cta"),
             },
             Statement::If {
                 condition,

@@ -165,6 +165,14 @@ impl Printer<'_> {
         }
     }
 
+    fn space_of(&self, access: &Access) -> &'static str {
+        match access.memory {
+            Memory::Workgroup(_) if access.is_volatile => "volatile.shared",
+            Memory::Slot(_) if access.is_volatile => "volatile.global",
+            memory => self.space(memory),
+        }
+    }
+
     fn address(&mut self, access: &Access) -> Address {
         let (base, start) = match access.memory {
             Memory::Slot(at) if self.space(access.memory) == "param" => (format!("$slot{at}"), 0),
@@ -205,14 +213,14 @@ impl Printer<'_> {
     }
 
     pub(super) fn load(&mut self, results: &[Register], access: &Access) {
-        let (space, address) = (self.space(access.memory), self.address(access));
+        let (space, address) = (self.space_of(access), self.address(access));
         let results: Vec<_> = results.iter().map(|&it| self.register(it)).collect();
         let ((count, results), bits) = (vector(&results), 8 * access.scalar_bytes);
         emit!(self, "ld.{space}{count}.u{bits} {results}, {address}");
     }
 
     pub(super) fn store(&mut self, values: &[Operand], access: &Access) {
-        let (space, address) = (self.space(access.memory), self.address(access));
+        let (space, address) = (self.space_of(access), self.address(access));
         let values = values
             .iter()
             .map(|&it| self.in_register(it, width_of(access)));
@@ -271,6 +279,22 @@ impl Printer<'_> {
                     self,
                     "atom.{space}.cas.{bits} {to}, {address}, {expected}, {value}"
                 );
+            }
+            Atomic::Update(_, value) if ty == Type::F64 && !self.independent_threads => {
+                let (value, again) = (self.operand(value, ty), self.new_label());
+                let [old, sum, found] = [(); 3].map(|()| self.temporary(Width::Bits64));
+                let has_changed = self.temporary(Width::Bool);
+                emit!(self, "ld.volatile.{space}.b64 {old}, {address}");
+                self.place(again);
+                emit!(self, "add.rn.f64 {sum}, {old}, {value}");
+                emit!(
+                    self,
+                    "atom.{space}.cas.b64 {found}, {address}, {old}, {sum}"
+                );
+                emit!(self, "setp.ne.b64 {has_changed}, {found}, {old}");
+                emit!(self, "mov.b64 {old}, {found}");
+                emit!(self, "@{has_changed} bra {again}");
+                emit!(self, "mov.b64 {to}, {old}");
             }
             Atomic::Update(op, value) => {
                 let (name, suffix) = match op {

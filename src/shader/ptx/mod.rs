@@ -14,9 +14,12 @@ use std::fmt::{self, Display, Write};
 use super::ir::{self, Atomic, Operand, Register, Statement, Type, Width};
 use super::{Counted, Program, Role, Slot, SlotKind, lower, with_deep_stack};
 use crate::error::Result;
+pub(super) use rounds::Parting;
 
 /// The largest uniform that travels among a kernel's parameters, which hold 4 KiB in all.
 const MAX_INLINE_BYTES: u32 = 128;
+/// The same for a lifted kernel's values, which are its only large uniform.
+const MAX_INLINE_PARAMETER_BYTES: u32 = 2048;
 
 /// How a slot reaches a CUDA kernel. Parameters follow the order of the slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +37,9 @@ impl Passing {
         match slot.kind {
             SlotKind::Storage { .. } => Self::AddressAndLength,
             _ if slot.bytes <= MAX_INLINE_BYTES => Self::Inline,
+            _ if slot.role == Role::Parameters && slot.bytes <= MAX_INLINE_PARAMETER_BYTES => {
+                Self::Inline
+            }
             _ => Self::Address,
         }
     }
@@ -135,8 +141,13 @@ impl<'a> Printer<'a> {
         let (mut has_subgroup_operations, mut may_spin) = (false, false);
         ir::walk(&kernel.body, &mut |statement| {
             has_subgroup_operations |= control::is_subgroup_operation(statement);
-            if let Statement::Atomic { op, result, .. } = statement {
-                may_spin |= matches!(op, Atomic::Load) || result.is_some();
+            match statement {
+                Statement::Atomic { op, result, ty, .. } => {
+                    // `sm_50` cannot add an `f64` either.
+                    may_spin |= matches!(op, Atomic::Load) || result.is_some() || *ty == Type::F64;
+                }
+                Statement::Load { access, .. } => may_spin |= access.is_volatile,
+                _ => {}
             }
         });
         let mut printer = Self {
@@ -270,6 +281,10 @@ impl<'a> Printer<'a> {
 
 /// PTX names are ASCII. The printer's own all start with `$` or `%`, so none can clash.
 fn entry_name(wgsl: &str) -> String {
-    let is_plain = wgsl.is_ascii() && !["WARP_SZ", "function_name", "inlined_at"].contains(&wgsl);
+    let is_plain = wgsl
+        .chars()
+        .all(|it| it.is_ascii_alphanumeric() || it == '_')
+        && wgsl != "_"
+        && !["WARP_SZ", "function_name", "inlined_at"].contains(&wgsl);
     if is_plain { wgsl } else { "main" }.to_owned()
 }

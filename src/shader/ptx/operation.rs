@@ -1,7 +1,9 @@
 //! The instructions for each [`Operation`].
 
 use super::{Printer, Term, bits_suffix, emit, suffix};
-use crate::shader::ir::{Binary, Compare, Input, Operation, Register, Type, Unary, Width};
+use crate::shader::ir::{
+    Approximation, Binary, Compare, Input, Operation, Register, Type, Unary, Width,
+};
 
 impl Printer<'_> {
     pub(super) fn assign(&mut self, result: Register, operation: Operation) {
@@ -95,6 +97,19 @@ impl Printer<'_> {
             Unary::InverseSqrt => return emit!(self, "rsqrt.approx.ftz.f32 {to}, {a}"),
             Unary::Exp2 => return emit!(self, "ex2.approx.f32 {to}, {a}"),
             Unary::Log2 => return emit!(self, "lg2.approx.f32 {to}, {a}"),
+            Unary::Approximate { function, flushes } => {
+                let name = match function {
+                    Approximation::Reciprocal => "rcp",
+                    Approximation::Sqrt => "sqrt",
+                    Approximation::InverseSqrt => "rsqrt",
+                    Approximation::Exp2 => "ex2",
+                    Approximation::Log2 => "lg2",
+                    Approximation::Sin => "sin",
+                    Approximation::Cos => "cos",
+                };
+                let ftz = if flushes { ".ftz" } else { "" };
+                return emit!(self, "{name}.approx{ftz}.{typed} {to}, {a}");
+            }
             Unary::CountOnes => return emit!(self, "popc.b32 {to}, {a}"),
             Unary::LeadingZeros => return emit!(self, "clz.b32 {to}, {a}"),
             Unary::ReverseBits => return emit!(self, "brev.b32 {to}, {a}"),

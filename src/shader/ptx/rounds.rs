@@ -64,7 +64,7 @@ impl Printer<'_> {
 }
 
 /// Finds where the threads of a workgroup may be apart.
-struct Parting<'a> {
+pub(in crate::shader) struct Parting<'a> {
     slots: &'a [Slot],
     /// For each register, whether it may differ between the threads.
     varies: Vec<bool>,
@@ -79,7 +79,7 @@ struct Parting<'a> {
 }
 
 impl<'a> Parting<'a> {
-    fn may_skip_barrier(kernel: &Kernel, slots: &'a [Slot]) -> bool {
+    pub fn may_skip_barrier(kernel: &Kernel, slots: &'a [Slot]) -> bool {
         let mut parting = Self {
             slots,
             varies: vec![false; kernel.registers.len()],

@@ -56,6 +56,7 @@ pub(super) struct Usage {
     float_atomics: Vec<u32>,
     other_atomics: Vec<u32>,
     has_wide_atomics: bool,
+    is_volatile: bool,
     orders_signed: bool,
 }
 
@@ -78,6 +79,7 @@ pub(super) fn survey(body: &[Statement]) -> FxHashMap<Memory, Usage> {
         };
         let (usage, bytes) = (all.entry(access.memory).or_default(), size(access, scalars));
         usage.sizes |= bytes;
+        usage.is_volatile |= access.is_volatile;
         usage.period = (access.indices.iter()).fold(usage.period, |all, it| gcd(all, it.stride));
         usage.stores_part_of_a_word |= bytes < 4 && !matches!(statement, Statement::Load { .. });
         if let Statement::Atomic { op, ty, .. } = *statement {
@@ -106,7 +108,7 @@ impl Usage {
     /// For memory that other threads use too.
     pub fn shared_cell(&self, target: &Target) -> Cell {
         let has_atomics = !(self.float_atomics.is_empty() && self.other_atomics.is_empty());
-        match (has_atomics, self.stores_part_of_a_word) {
+        match (has_atomics || self.is_volatile, self.stores_part_of_a_word) {
             (false, false) => self.private_cell(),
             (false, true) if self.least() == 2 && target.has_f16 => Cell::Half,
             _ => Cell::Atomic(match (self.has_wide_atomics, self.orders_signed) {

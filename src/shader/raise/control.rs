@@ -148,6 +148,11 @@ impl<'a> Writer<'a> {
 
     fn barrier(&mut self, scope: Scope) {
         let kinds = match scope {
+            Scope::Memory { .. } => {
+                return self.code.push(naga::Statement::MemoryBarrier(
+                    Barrier::WORK_GROUP | Barrier::STORAGE,
+                ));
+            }
             Scope::Subgroup => Barrier::SUB_GROUP,
             Scope::Workgroup { storage: false, .. } => Barrier::WORK_GROUP,
             Scope::Workgroup {

@@ -25,6 +25,10 @@ pub(crate) struct Target {
     pub f64: Option<Hardware>,
     pub has_f16: bool,
     pub has_atomic_f32: bool,
+    /// Every subgroup has 32 lanes, so a lifted kernel's warps need no imitation.
+    pub has_warps: bool,
+    /// A memory barrier waits for nobody. Metal's, and lavapipe's, wait for the workgroup.
+    pub has_fences: bool,
 }
 
 impl Target {
@@ -36,6 +40,22 @@ impl Target {
             f64: needs(Feature::F64).then(Hardware::default),
             has_f16: needs(Feature::F16),
             has_atomic_f32: needs(Feature::AtomicF32),
+            has_warps: false,
+            has_fences: false,
+        }
+    }
+
+    /// For a kernel whose arithmetic is to be done as written, but that leaves subnormals and NaNs to the device.
+    pub(super) fn lenient(self) -> Self {
+        let lenient = |it| Hardware {
+            keeps_subnormals: true,
+            has_canonical_nan: true,
+            ..it
+        };
+        Self {
+            f32: self.f32.map(lenient),
+            f64: self.f64.map(lenient),
+            ..self
         }
     }
 

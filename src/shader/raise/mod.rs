@@ -37,12 +37,24 @@ pub(crate) use probe::Probe;
 impl Program {
     /// The same program by way of the scalar IR, with the IR's arithmetic. It recurses as [`lower`] does.
     pub fn raised(&self, target: &Target) -> Result<Self> {
-        let mut kernel = lower(self)?;
-        if kernel.strict_float {
+        let (mut kernel, mut target) = (lower(self)?, *target);
+        if self.lifted.is_some() {
+            // CUDA's maths library rests on a true `fma`, and on sums that no compiler regroups.
+            if !std::mem::replace(&mut kernel.strict_float, true) {
+                target = target.lenient();
+            }
+            if !target.has_fences {
+                kernel.wait_at_fences();
+            }
+            let imitates_warps = !target.has_warps && kernel.uses_subgroups();
+            if imitates_warps || super::ptx::Parting::may_skip_barrier(&kernel, &self.slots) {
+                kernel.keep_in_step(imitates_warps);
+            }
+        } else if kernel.strict_float {
             // The branch that ends a run keeps a driver from overlapping one round's arithmetic with the next's.
             kernel.unroll(&|body| body.iter().any(strict::is_arithmetic));
         }
-        let mut module = Writer::new(self, &kernel, target)?.finish();
+        let mut module = Writer::new(self, &kernel, &target)?.finish();
         compact(&mut module, KeepUnused::No);
         let info = parse::validate(&module).map_err(|error| {
             let cause = self.source.validation_error(&error);
@@ -71,6 +83,7 @@ impl Program {
             source: self.source.clone(),
             options: self.options.clone(),
             interface: self.interface.clone(),
+            lifted: None,
         })
     }
 }

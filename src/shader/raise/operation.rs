@@ -3,7 +3,9 @@
 use naga::{BinaryOperator, Expression, MathFunction, UnaryOperator};
 
 use super::{Value, Writer};
-use crate::shader::ir::{Binary, Compare, Operand, Operation, Register, Type, Unary, Width};
+use crate::shader::ir::{
+    Approximation, Binary, Compare, Operand, Operation, Register, Type, Unary, Width,
+};
 
 /// The float arithmetic that a device does itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -144,6 +146,30 @@ impl Writer<'_> {
             Unary::Round => return self.call_for(ty, "round", &[a]),
             Unary::ToHalf => return self.call("to_half", &[a]),
             Unary::FromHalf => return self.call("from_half", &[a]),
+            Unary::Approximate { function, .. } => match function {
+                Approximation::Reciprocal | Approximation::InverseSqrt if ty == Type::F64 => {
+                    let (one, unnamed) = (
+                        self.constant(Width::Bits64, 1f64.to_bits()),
+                        Operand::Constant(0),
+                    );
+                    let divisor = match function {
+                        Approximation::Reciprocal => a,
+                        _ => self.operation(Operation::Unary(Unary::Sqrt, ty, unnamed), &[a]),
+                    };
+                    return self.binary(Binary::Divide, ty, one, divisor);
+                }
+                Approximation::Reciprocal => {
+                    let floats = [self.word(1f32.to_bits()), a].map(|it| self.typed(ty, it));
+                    let quotient = self.arithmetic(Arithmetic::Divide, &floats);
+                    return self.bits(ty, quotient);
+                }
+                Approximation::Sqrt => MathFunction::Sqrt,
+                Approximation::InverseSqrt => MathFunction::InverseSqrt,
+                Approximation::Exp2 => MathFunction::Exp2,
+                Approximation::Log2 => MathFunction::Log2,
+                Approximation::Sin => MathFunction::Sin,
+                Approximation::Cos => MathFunction::Cos,
+            },
             Unary::Sqrt => MathFunction::Sqrt,
             Unary::InverseSqrt => MathFunction::InverseSqrt,
             Unary::Exp2 => MathFunction::Exp2,

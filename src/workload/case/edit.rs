@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toml::Value;
 
 use super::data::Maker;
 use super::format::{Action, Count, Counts, Data, Document, Size, Step, for_each_step};
+use super::includes::within;
 use super::{Attachments, Case};
 use crate::error::Result;
 use crate::io::{self, Array, DType, Scalar};
@@ -207,6 +208,16 @@ impl Case {
                 .path
                 .take()
                 .filter(|it| it.is_file() && (is_here || it.is_absolute()));
+            // CUDA C that the new case may not read goes into it as PTX.
+            let is_readable = |path: &PathBuf| {
+                is_here && kernel.include.is_empty() && within(Path::new(""), path).is_some()
+            };
+            let source = source.filter(|it| kernel.digest.is_none() || is_readable(it));
+            kernel.digest = None;
+            if source.is_none() {
+                (kernel.include, kernel.define) = Default::default();
+                (kernel.arch, kernel.fast_math) = (None, false);
+            }
             kernel.file = source.and_then(|it| it.into_os_string().into_string().ok());
             kernel.source.take_if(|_| kernel.file.is_some());
         }

@@ -1,5 +1,6 @@
 //! Does single steps on a device.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use num_complex::Complex;
@@ -7,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::format::Fault;
 use super::plan::{BufferId, FftOp, LaunchOp, Op, Plan};
-use crate::device::{Buffer, Device, Faults, Kernel};
+use crate::device::{Buffer, Device, Faults, Kernel, UntouchedKernel};
 use crate::error::{Error, Result};
 use crate::io::{Array, DType};
 use crate::ops::fft::Real;
@@ -20,6 +21,7 @@ pub(super) struct Executor<'a> {
     buffers: Vec<Option<Buffer<u8>>>,
     /// By node.
     kernels: FxHashMap<usize, Kernel>,
+    untouched: FxHashMap<usize, UntouchedKernel>,
 }
 
 impl<'a> Executor<'a> {
@@ -29,6 +31,7 @@ impl<'a> Executor<'a> {
             gpu,
             buffers: plan.buffers.iter().map(|_| None).collect(),
             kernels: FxHashMap::default(),
+            untouched: FxHashMap::default(),
         }
     }
 
@@ -122,14 +125,23 @@ impl<'a> Executor<'a> {
     }
 
     fn launch(&mut self, node: usize, launch: &LaunchOp) -> Result<()> {
+        let storage = (launch.storage.iter())
+            .map(|(name, it)| Ok((&**name, self.view::<u8>(*it)?.region().clone())));
+        let storage = storage.collect::<Result<Vec<_>>>()?;
+        if self.plan.is_untouched && launch.kernel.is_cuda() {
+            let kernel = match self.untouched.entry(node) {
+                Entry::Occupied(built) => built.into_mut(),
+                Entry::Vacant(room) => room.insert(launch.kernel.build_untouched(self.gpu)?),
+            };
+            let workgroups = launch.extent.workgroups(launch.kernel.workgroup_size());
+            // SAFETY: the user has allowed native code, and this process is a worker that does nothing else.
+            return unsafe { kernel.launch(workgroups, &storage, &launch.uniforms) };
+        }
         let kernel = match self.kernels.get(&node) {
             Some(kernel) => kernel.clone(),
             None => launch.kernel.build(self.gpu)?,
         };
         self.kernels.insert(node, kernel.clone());
-        let storage = (launch.storage.iter())
-            .map(|(name, it)| Ok((&**name, self.view::<u8>(*it)?.region().clone())));
-        let storage = storage.collect::<Result<_>>()?;
         (launch.images).launch(self.gpu, &kernel, launch.extent, storage, &launch.uniforms)
     }
 

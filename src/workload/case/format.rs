@@ -120,8 +120,18 @@ table!(Kernel {
     /// Where the file is on this machine.
     #[serde(skip)]
     path: Option<std::path::PathBuf>,
+    /// WGSL or PTX. Loading puts here what `file` holds, or what CUDA C compiles to.
     source: Option<String>,
+    cuda: Option<String>,
+    /// Of the CUDA C that `source` was compiled from. Loading sets it, whatever the file says.
+    digest: Option<String>,
+    include: Vec<String>,
+    define: Table,
+    arch: Option<u32>,
+    fast_math: bool,
     entry: Option<String>,
+    block: Option<Counts>,
+    shared: Option<Count>,
     out_of_bounds: Bounds,
     strict_float: bool,
     twin: Option<Twin>,

@@ -1,6 +1,8 @@
 //! The case that stands for one launch of a kernel.
 
-use super::format::{self, Action, Bounds, Counts, Data, Document, Read};
+use std::path::Path;
+
+use super::format::{self, Action, Bounds, Count, Counts, Data, Document, Read};
 use super::{Attachments, Case};
 use crate::error::Result;
 use crate::io::{Array, DType};
@@ -33,6 +35,29 @@ impl Case {
         self
     }
 
+    /// The buffer of its read number `at`, from 0.
+    pub fn buffer_read(&self, at: usize) -> Option<&String> {
+        let mut reads = self
+            .document
+            .steps
+            .iter()
+            .filter_map(|step| match &step.action {
+                Action::Read(read) => Some(&read.read),
+                _ => None,
+            });
+        reads.nth(at)
+    }
+
+    /// Notes that its kernel is the CUDA C in `path`, compiled with the options of `declared`.
+    pub fn compiled_from(mut self, path: &Path, declared: &format::Kernel) -> Result<Self> {
+        for kernel in self.document.kernels.values_mut() {
+            kernel.digest = Some(super::cuda::digest_of_file(path)?);
+            (kernel.include, kernel.define) = (declared.include.clone(), declared.define.clone());
+            (kernel.arch, kernel.fast_math) = (declared.arch, declared.fast_math);
+        }
+        Ok(self)
+    }
+
     /// Launches the kernel once, and reads `outputs`.
     pub fn from_kernel(
         name: &str,
@@ -45,6 +70,7 @@ impl Case {
         let kernel = PreparedKernel::new(spec)?;
         let mut written = outputs.to_vec();
         written.extend((kernel.writable().into_iter()).filter(|it| !outputs.contains(it)));
+        kernel.start_variables(&mut inputs, &written)?;
         let bound = kernel.bind(extent, inputs.clone(), &written, shapes)?;
 
         let mut attachments = Attachments::new();
@@ -68,7 +94,8 @@ impl Case {
         for (binding, dtype, shape) in bound.arrays() {
             let input = inputs.iter().position(|it| it.0 == binding);
             let input = input.map(|at| inputs.swap_remove(at).1.convert(dtype));
-            if input.is_none() && !written.iter().any(|it| it == binding) {
+            let has_shape = kernel.is_cuda() && shapes.iter().any(|it| it.0 == binding);
+            if input.is_none() && !has_shape && !written.iter().any(|it| it == binding) {
                 continue;
             }
             let data = Data {
@@ -77,6 +104,10 @@ impl Case {
                 file: (input.transpose()?).map(|array| Self::attach(&mut attachments, array)),
                 ..Data::default()
             };
+            // A variable that is read back starts from a buffer, which holds its setting.
+            launch
+                .set
+                .retain(|name, _| !kernel.is_cuda() || name.split('.').next() != Some(binding));
             document.buffers.insert(binding.to_owned(), data);
             launch.bind.insert(binding.to_owned(), binding.to_owned());
         }
@@ -122,6 +153,9 @@ fn declare(spec: &KernelSpec) -> format::Kernel {
         },
         strict_float: spec.strict_float,
         twin,
+        block: spec.block.map(|it| Counts::of(it.map(u64::from))),
+        shared: spec.shared.map(|it| Count::Number(it.into())),
+        ..format::Kernel::default()
     }
 }
 

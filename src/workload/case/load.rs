@@ -2,31 +2,36 @@
 
 use std::path::{Path, PathBuf};
 
+use super::cuda::Compiling;
 use super::format::{Action, Data, Kernel, for_each_step};
 use super::{Attachments, Case};
 use crate::error::{Error, Result};
 use crate::io::{self, ReadOptions, in_file, invalid_file};
 use crate::shader::MAX_SOURCE_BYTES;
+use crate::shader::cuda::names_cuda_c;
 
 const MAX_CASE_BYTES: u64 = 8 << 20;
 
 impl Case {
     /// Adds to `notices` whatever the user should know about how the files were read.
-    pub fn load(path: &Path, notices: &mut Vec<String>) -> Result<Self> {
+    /// Its CUDA C includes nothing from outside its folder and the toolkit, unless it `may_read_anywhere`.
+    pub fn load(path: &Path, may_read_anywhere: bool, notices: &mut Vec<String>) -> Result<Self> {
         let text = io::read_text(path, MAX_CASE_BYTES)?;
         let mut case = Self::parse(&text, Attachments::new()).map_err(in_file(path))?;
         if case.document.name.is_empty() {
             case.document.name = path.file_stem().unwrap_or_default().display().to_string();
         }
+        let folder = path.parent().unwrap_or(Path::new(""));
         let mut files = Files {
-            folder: path.parent().unwrap_or(Path::new("")),
+            folder,
+            compiling: Compiling::new(folder, may_read_anywhere),
             attachments: &mut case.attachments,
             notices,
         };
         let document = &mut case.document;
         let about = |what: String| move |error: Error| in_file(path)(error.context(what));
         for (name, kernel) in &mut document.kernels {
-            (files.read_kernel(kernel)).map_err(about(format!("kernel `{name}`")))?;
+            (files.read_kernel(name, kernel)).map_err(about(format!("kernel `{name}`")))?;
         }
         for (name, data) in &mut document.buffers {
             (files.read_data(data, None)).map_err(about(format!("buffer `{name}`")))?;
@@ -46,6 +51,7 @@ impl Case {
 
 struct Files<'a> {
     folder: &'a Path,
+    compiling: Compiling<'a>,
     attachments: &'a mut Attachments,
     notices: &'a mut Vec<String>,
 }
@@ -67,13 +73,31 @@ impl Files<'_> {
     }
 
     /// Leaves `file` in place, as the name that messages show.
-    fn read_kernel(&self, kernel: &mut Kernel) -> Result<()> {
-        if let Some(file) = &mut kernel.file {
-            if kernel.source.is_some() {
-                return Err(invalid_file("give `file` or `source`, not both"));
+    fn read_kernel(&mut self, name: &str, kernel: &mut Kernel) -> Result<()> {
+        kernel.digest = None;
+        match (&kernel.file, &kernel.source, &kernel.cuda) {
+            (Some(_), Some(_), _) => return Err(invalid_file("give `file` or `source`, not both")),
+            (Some(_), _, Some(_)) | (_, Some(_), Some(_)) => {
+                return Err(invalid_file(
+                    "`cuda` takes the place of `file` and `source`",
+                ));
             }
-            kernel.source = Some(crate::read_kernel(self.path(file)?)?);
-            kernel.path = Some(self.path(file)?);
+            (None, None, Some(_)) => self.compiling.compile(name, kernel)?,
+            (Some(file), None, None) if names_cuda_c(&self.path(file)?) => {
+                self.compiling.compile(name, kernel)?
+            }
+            _ if kernel.has_compiler_options() => {
+                return Err(invalid_file(
+                    "`include`, `define`, `arch` and `fast_math` go with CUDA C",
+                ));
+            }
+            (Some(file), None, None) => {
+                let path = self.path(file)?;
+                (kernel.source, kernel.path) = (Some(crate::read_kernel(&path)?), Some(path));
+            }
+            (None, _, None) => {}
+        }
+        if let Some(file) = &mut kernel.file {
             *file = file.rsplit(['/', '\\']).next().unwrap_or(file).to_owned();
         }
         if let Some(twin) = &mut kernel.twin

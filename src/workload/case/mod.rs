@@ -3,6 +3,7 @@
 //! A [`Case`] is a file with everything that it names read in. A [`Plan`] is a case that has been checked,
 //! which a device can [`run`] and the host can follow for a [`reference`].
 
+pub(crate) mod cuda;
 mod data;
 mod edit;
 mod execute;
@@ -10,6 +11,7 @@ mod fibre;
 mod filled;
 pub(crate) mod format;
 mod from_kernel;
+mod includes;
 mod load;
 mod plan;
 mod planner;
@@ -82,12 +84,20 @@ impl Case {
             known: Vec::new(),
             ..self.document.clone()
         };
-        (document.kernels.values_mut()).for_each(|kernel| kernel.file = None);
+        for kernel in document.kernels.values_mut() {
+            (kernel.file, kernel.include) = (None, Vec::new());
+            kernel.source = kernel.digest.take().or(kernel.source.take());
+        }
         let value =
             Value::try_from(document).map_err(|error| Error::internal(error.to_string()))?;
         let mut hasher = Sha256::new();
         absorb(&mut hasher, &value);
         Ok(short_digest(hasher))
+    }
+
+    pub fn has_cuda_kernel(&self) -> bool {
+        let mut sources = self.document.kernels.values().flat_map(|it| &it.source);
+        sources.any(|it| crate::shader::lift::is_ptx(it))
     }
 
     /// Keeps `array` under a name that follows from its contents, and returns that name.

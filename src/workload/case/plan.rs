@@ -180,9 +180,32 @@ pub(crate) struct Plan {
     pub(super) blocking: Option<bool>,
     pub(super) needs: Vec<Feature>,
     pub(super) trace: bool,
+    pub(super) is_untouched: bool,
 }
 
 impl Plan {
+    /// Has CUDA kernels run as their compiler left them. The caller must have the user's leave.
+    pub fn untouched(mut self) -> Self {
+        self.is_untouched = true;
+        self
+    }
+
+    /// Why its kernels are not to run untouched.
+    pub fn bar_to_untouched(&self) -> Option<&'static str> {
+        let launches = Vec::from_iter(self.nodes.iter().filter_map(|node| match &node.op {
+            Op::Launch(launch) if launch.kernel.is_cuda() => Some((node, launch)),
+            _ => None,
+        }));
+        match launches
+            .iter()
+            .any(|(node, launch)| node.fails.is_some() || launch.kernel.ignores_overruns())
+        {
+            _ if launches.is_empty() => Some("the case launches no CUDA kernel"),
+            true => Some("the case expects a fault, which nothing catches in untouched PTX"),
+            false => None,
+        }
+    }
+
     pub(super) fn place(&self, moment: Moment) -> Place {
         let node = &self.nodes[moment.node];
         Place {

@@ -12,6 +12,7 @@ use super::plan::{BufferId, Declared, Event, FftOp, LaunchOp, Node, Op, Plan, Re
 use crate::error::{Error, Result};
 use crate::info::Profile;
 use crate::io::{Array, DType, Shape, invalid_file};
+use crate::shader::lift::is_ptx;
 use crate::shader::{Twin, quoted_list};
 use crate::workload::launch::{Extent, KernelSpec, PreparedKernel};
 
@@ -54,6 +55,7 @@ impl Plan {
             blocking: document.blocking,
             needs: document.needs.clone(),
             trace: document.trace,
+            is_untouched: false,
         };
         plan.rehearse()?;
         Ok(plan)
@@ -120,6 +122,8 @@ fn named_profile(name: &str) -> Result<Profile> {
 }
 
 type Settings = Vec<(String, String)>;
+/// A kernel's name, settings, block and dynamic shared memory.
+type KernelKey = (String, Settings, Option<[u32; 3]>, Option<u32>);
 
 struct Planner<'a> {
     document: &'a Document,
@@ -134,7 +138,7 @@ struct Planner<'a> {
     written: BTreeMap<String, usize>,
     /// The padded type, or none, that each buffer has been used as.
     layouts: BTreeMap<BufferId, Option<String>>,
-    kernels: BTreeMap<(String, Settings), PreparedKernel>,
+    kernels: BTreeMap<KernelKey, PreparedKernel>,
     nodes: Vec<Node>,
 }
 
@@ -347,6 +351,7 @@ impl Planner<'_> {
         let kernel = self.kernel(&launch.launch, settings)?;
         let (mut storage, mut uniforms) = (Vec::new(), kernel.set_uniforms()?);
         for (binding, name) in &launch.bind {
+            let binding = &kernel.name_of(binding);
             if kernel.is_texture(binding) {
                 storage.push((binding.clone(), self.plain(name)?));
                 continue;
@@ -402,12 +407,15 @@ impl Planner<'_> {
     }
 
     fn kernel(&mut self, name: &str, settings: Settings) -> Result<PreparedKernel> {
-        let key = (name.to_owned(), settings);
+        let kernels = &self.document.kernels;
+        let declared = (kernels.get(name)).ok_or_else(|| absent("kernel", name, kernels))?;
+        let block = (declared.block.as_ref().map(|it| self.extent(it))).transpose()?;
+        let shared = (declared.shared.as_ref().map(|it| self.maker.count(it))).transpose()?;
+        let shared = shared.map(|bytes| bytes.try_into().unwrap_or(u32::MAX));
+        let key = (name.to_owned(), settings, block, shared);
         if let Some(kernel) = self.kernels.get(&key) {
             return Ok(kernel.clone());
         }
-        let kernels = &self.document.kernels;
-        let declared = (kernels.get(name)).ok_or_else(|| absent("kernel", name, kernels))?;
         let is_unchecked = declared.out_of_bounds == Bounds::Unchecked;
         if (is_unchecked || declared.twin.is_some()) && !self.allow_native {
             return Err(Error::invalid_argument(
@@ -415,8 +423,15 @@ impl Planner<'_> {
             ));
         }
         let source = declared.source.clone();
+        let extension = if source.as_deref().is_some_and(is_ptx) {
+            "ptx"
+        } else {
+            "wgsl"
+        };
         let mut kernel = PreparedKernel::new(&KernelSpec {
-            name: (declared.file.clone()).unwrap_or_else(|| format!("{name}.wgsl")),
+            name: (declared.file.clone()).unwrap_or_else(|| format!("{name}.{extension}")),
+            block,
+            shared,
             source: source.ok_or_else(|| invalid_file("the kernel needs `file` or `source`"))?,
             entry: declared.entry.clone(),
             settings: key.1.clone(),

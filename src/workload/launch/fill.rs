@@ -90,7 +90,7 @@ impl PreparedKernel {
             let shape = request.shapes.iter().find(|it| it.0 == *name);
             let starts_as_zeros = binding.kind == WRITABLE
                 && (!is_read || request.saves || shape.is_some() || request.outputs.contains(name));
-            if has_input(name) || starts_as_zeros {
+            if has_input(name) || starts_as_zeros || binding.is_optional() {
                 continue;
             }
             if let SlotKind::Storage { .. } = binding.kind {

@@ -2,6 +2,7 @@
 //!
 //! Every mistake in the request is found without a device, so a [`Launch`] can then run on several.
 
+mod cuda;
 mod fill;
 mod images;
 mod packing;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{self, Array, Loaded, ReadOptions, Scalar};
+use crate::shader::lift::Lifted;
 use crate::shader::{
     Binding, BoundsPolicy, Interface, Options, Shader, SlotKind, Source, Twin, quoted_list,
 };
@@ -43,6 +45,9 @@ pub(crate) struct KernelSpec {
     pub strict_float: bool,
     /// Native code. Whoever fills this in must have the user's leave to run it.
     pub twin: Option<Twin>,
+    /// A CUDA kernel's threads to a block, and its bytes of dynamic shared memory.
+    pub block: Option<[u32; 3]>,
+    pub shared: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,11 +93,14 @@ pub(crate) struct PreparedKernel {
     /// The settings of uniforms.
     settings: Vec<(String, String)>,
     textures: TextureSettings,
+    /// Set for a CUDA kernel.
+    lifted: Option<Arc<Lifted>>,
 }
 
 impl PreparedKernel {
     pub fn new(spec: &KernelSpec) -> Result<Self> {
         refuse_repeats("is set", spec.settings.iter().map(|it| &it.0))?;
+        spec.check_block()?;
         let source = Arc::new(Source {
             name: spec.name.clone(),
             text: spec.source.clone(),
@@ -102,8 +110,10 @@ impl PreparedKernel {
                 .any(|it| it.0 == name && parse_override(name, &it.1).is_ok_and(|it| it != 0.0))
         };
         let names = Shader::settable_names(&source, is_on)?;
-        let is_override =
-            |(name, _): &(String, String)| names.contains(name) || name.parse::<u16>().is_ok();
+        let has_ids = !crate::shader::lift::is_ptx(&spec.source);
+        let is_override = |(name, _): &(String, String)| {
+            names.contains(name) || has_ids && name.parse::<u16>().is_ok()
+        };
         let (overrides, settings): (Vec<_>, _) =
             spec.settings.iter().cloned().partition(is_override);
         let overrides = (overrides.into_iter())
@@ -117,17 +127,23 @@ impl PreparedKernel {
             },
             strict_float: spec.strict_float,
             twin: spec.twin.clone(),
+            workgroup_size: spec.block,
+            dynamic_shared_bytes: spec.shared.unwrap_or(0),
             ..Options::default()
         };
         let shader = Shader::parse(source.clone(), options.clone())?;
         let mut kernel = Self {
             reads: shader.reads().into(),
             interface: shader.interface,
+            lifted: shader.lifted,
             source,
             options,
             settings,
             textures: TextureSettings::default(),
         };
+        let named =
+            (kernel.settings.iter()).map(|(name, text)| (kernel.name_of(name), text.clone()));
+        kernel.settings = named.collect();
         kernel.take_texture_settings()?;
         Ok(kernel)
     }
@@ -177,6 +193,18 @@ impl PreparedKernel {
         outputs: &[String],
         shapes: &[(String, Vec<usize>)],
     ) -> Result<Launch> {
+        self.start_variables(&mut inputs, outputs)?;
+        self.typed_by(&inputs)
+            .bind_typed(extent, inputs, outputs, shapes)
+    }
+
+    fn bind_typed(
+        &self,
+        extent: Extent,
+        mut inputs: Vec<(String, Array)>,
+        outputs: &[String],
+        shapes: &[(String, Vec<usize>)],
+    ) -> Result<Launch> {
         refuse_repeats("has an input", inputs.iter().map(|it| &it.0))?;
         refuse_repeats("is an output", outputs)?;
         refuse_repeats("has a shape", shapes.iter().map(|it| &it.0))?;
@@ -220,10 +248,12 @@ impl PreparedKernel {
             let set = set.map(|at| uniforms.swap_remove(at));
 
             contents.push(match (input, set, shape) {
-                (Some(_), Some(_), _) => {
+                (Some(_), Some(_), _)
+                    if !(self.is_variable(binding) && outputs.contains(&index)) =>
+                {
                     return Err(packing.mismatch("it has an input and is set too"));
                 }
-                (Some(array), None, _) => {
+                (Some(array), ..) => {
                     let (packed, form) = packing.pack(array)?;
                     match binding.kind {
                         SlotKind::Storage { .. } => Contents::Buffer(Some(packed), form),
@@ -231,13 +261,16 @@ impl PreparedKernel {
                     }
                 }
                 (None, Some(uniform), _) => Contents::Uniform(uniform.finish()?),
-                (None, None, Some(shape)) if binding.kind == WRITABLE => {
+                (None, None, Some(shape))
+                    if binding.kind == WRITABLE || self.is_cuda() && is_storage(binding) =>
+                {
                     Contents::Buffer(None, packing.form_with(shape)?)
                 }
                 (None, None, None) if outputs.contains(&index) => {
                     let threads = extent.shape(self.interface.workgroup_size);
                     Contents::Buffer(None, packing.form_over(&threads))
                 }
+                _ if binding.is_optional() => Contents::Absent,
                 _ => return Err(self.binding_error(name, "has no value")),
             });
         }
@@ -275,7 +308,8 @@ impl PreparedKernel {
         let mut uniforms = Vec::new();
         for binding in &self.interface.bindings {
             match binding.kind {
-                SlotKind::Storage { .. } => {}
+                SlotKind::Storage { .. } if !self.is_variable(binding) => {}
+                SlotKind::Storage { .. } if binding.fixed_bytes > MAX_UNIFORM_BYTES => {}
                 _ if binding.fixed_bytes <= MAX_UNIFORM_BYTES => {
                     uniforms.push(Uniform::new(binding))
                 }
@@ -293,6 +327,11 @@ impl PreparedKernel {
             match &mut owners[..] {
                 [owner] => owner.set(&path, text)?,
                 [] if self.interface.unused.iter().any(|it| it == path[0]) => {}
+                [] if self.is_cuda() => {
+                    let problem =
+                        "is no parameter that takes a value, nor a member of one, nor a variable";
+                    return Err(self.binding_error(name, problem));
+                }
                 [] => {
                     return Err(
                         self.binding_error(name, "is no override, uniform or member of one")
@@ -324,6 +363,10 @@ impl PreparedKernel {
 
 const WRITABLE: SlotKind = SlotKind::Storage { writable: true };
 
+fn is_storage(binding: &Binding) -> bool {
+    matches!(binding.kind, SlotKind::Storage { .. })
+}
+
 fn refuse_repeats<'a>(what: &str, names: impl IntoIterator<Item = &'a String>) -> Result<()> {
     let mut seen = std::collections::BTreeSet::new();
     match names.into_iter().find(|&name| !seen.insert(name)) {
@@ -339,6 +382,8 @@ enum Contents {
     Uniform(Vec<u8>),
     /// Each of its mip levels, by name.
     Texture(Vec<(String, Array)>),
+    /// For a binding that needs none.
+    Absent,
 }
 
 impl Contents {
@@ -376,6 +421,7 @@ impl Launch {
                 Contents::Buffer(None, form) => {
                     buffers.extend([(name, gpu.alloc::<u8>(Packing::new(binding).bytes(form))?)])
                 }
+                Contents::Absent => {}
                 Contents::Uniform(bytes) => uniforms.push((name.to_owned(), bytes.clone())),
                 Contents::Texture(levels) => {
                     for (name, array) in levels {

@@ -28,7 +28,12 @@ impl PreparedKernel {
 
     /// Fails unless every binding is one of `given`.
     pub fn require(&self, given: &[&str]) -> Result<()> {
-        let mut names = self.interface.bindings.iter().map(|it| it.name.as_str());
+        let needed = self
+            .interface
+            .bindings
+            .iter()
+            .filter(|it| !it.is_optional());
+        let mut names = needed.map(|it| it.name.as_str());
         (names.find(|name| !given.contains(name)))
             .map_or(Ok(()), |name| Err(self.binding_error(name, "has no value")))
     }
@@ -38,6 +43,7 @@ impl PreparedKernel {
         let Some(binding) = self.find(name)? else {
             return Ok(None);
         };
+        let binding = &*self.typed(binding, dtype);
         let packing = Packing::new(binding);
         if dtype.real() != packing.dtype() {
             let problem = format!("it takes {}, not {dtype}", packing.dtype());
@@ -58,6 +64,7 @@ impl Launch {
             .zip(&self.contents)
             .flat_map(|(binding, contents)| {
                 let Form { dtype, shape, .. } = match contents {
+                    Contents::Absent => return Vec::new(),
                     Contents::Buffer(_, form) => form.clone(),
                     Contents::Uniform(_) => Packing::new(binding).form_over(&[]),
                     Contents::Texture(levels) => {

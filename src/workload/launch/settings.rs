@@ -2,7 +2,7 @@
 
 use super::packing::{Packing, count_scalars, for_each_leaf};
 use crate::error::{Error, Result};
-use crate::io::{Fit, Scalar};
+use crate::io::{DType, Fit, Scalar};
 use crate::shader::{Binding, Layout, Parts};
 
 /// A number as WGSL or a person writes it: `7`, `-0x1f`, `2.5e3`, `true`.
@@ -86,7 +86,19 @@ impl<'a> Uniform<'a> {
         for_each_leaf(field.layout, field.offset, 0, &mut |leaf| {
             let number = numbers.next().unwrap_or(Scalar::Integer(0));
             let slot = &mut self.bytes[leaf.offset..][..leaf.dtype.size()];
-            if number.store(leaf.dtype, slot) > Fit::Rounded {
+            // PTX does not say whether an integer has a sign.
+            let other_sign = match leaf.dtype {
+                _ if !super::cuda::is_guessed(self.binding) => leaf.dtype,
+                DType::I8 => DType::U8,
+                DType::I16 => DType::U16,
+                DType::I32 => DType::U32,
+                DType::I64 => DType::U64,
+                other => other,
+            };
+            if [leaf.dtype, other_sign]
+                .into_iter()
+                .all(|it| number.store(it, slot) > Fit::Rounded)
+            {
                 let problem = format!(
                     "`{name}` is set to {number}, which {} cannot hold",
                     leaf.dtype

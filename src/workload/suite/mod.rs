@@ -33,12 +33,38 @@ pub(crate) const FILES: &[(&str, &str)] = &files![
     "empty-tensor",
     "late-fault",
     "late-fault-blocking",
+    "cuda-loop-overrun",
+    "cuda-index-wrap",
+    "cuda-wild-store",
 ];
+
+macro_rules! compiled {
+    ($($name:literal),* $(,)?) => {
+        [$((
+            concat!($name, ".cu"),
+            include_str!(concat!("cuda/", $name, ".cu")),
+            include_str!(concat!("cuda/", $name, ".ptx")),
+        )),*]
+    };
+}
+
+/// Each CUDA C file's name, text and PTX, so that the suite needs no compiler. `.ci/kernels` keeps the PTX current.
+const COMPILED: [(&str, &str, &str); 3] =
+    compiled!["cuda-loop-overrun", "cuda-index-wrap", "cuda-wild-store"];
 
 pub(crate) fn cases() -> Result<Vec<Case>> {
     let cases = FILES.iter().map(|&(name, text)| {
         let mut case = Case::parse(text, Attachments::new()).map_err(|it| it.context(name))?;
         case.document.name = name.to_owned();
+        for kernel in case.document.kernels.values_mut() {
+            if let Some((_, source, ptx)) = COMPILED
+                .iter()
+                .find(|it| kernel.file.as_deref() == Some(it.0))
+            {
+                kernel.digest = Some(super::case::cuda::digest([*source]));
+                kernel.source = Some((*ptx).to_owned());
+            }
+        }
         Ok(case)
     });
     cases.collect()

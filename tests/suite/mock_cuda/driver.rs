@@ -123,6 +123,7 @@ export! {
         let is_refused = mode("rejects-ptx") || mode("rejects-tuned-ptx") && text.contains("NVVM");
         if is_too_new || is_refused { 218 } else { put(module, 1) + sticky() }
     }
+    cuModuleGetGlobal_v2() { 500 }
     cuModuleUnload() { sticky() }
     cuModuleGetFunction(function: *mut usize) { put(function, 1) }
     cuFuncGetAttribute(value: *mut i32, attribute: u32) {

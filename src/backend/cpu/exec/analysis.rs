@@ -145,6 +145,8 @@ impl<'a> Analysis<'a> {
                     self.waits |= in_loop.is_some()
                         && matches!(plain, Statement::Atomic { result: Some(_), access, .. }
                             if matches!(access.memory, Memory::Slot(_)));
+                    self.waits |= in_loop.is_some()
+                        && matches!(plain, Statement::Load { access, .. } if access.is_volatile && matches!(access.memory, Memory::Slot(_)));
                     self.items.push((Item::Plain(plain), scope));
                 }
             }

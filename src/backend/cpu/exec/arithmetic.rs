@@ -57,6 +57,8 @@ macro_rules! lanewise {
     }};
 }
 
+pub(super) use lanewise;
+
 /// Matches `$type` against the [`Type`]s on the left, with `$alias` standing for the Rust type on the
 /// right. Returns `None` for any other.
 macro_rules! by_type {
@@ -193,6 +195,9 @@ pub(super) fn unary(op: Unary, ty: Type) -> Option<Function> {
         Unary::InverseSqrt => lanewise!(|a: f32| -> f32 { 1.0 / a.sqrt() }),
         Unary::Exp2 => lanewise!(|a: f32| -> f32 { exp2(a) }),
         Unary::Log2 => lanewise!(|a: f32| -> f32 { libm::log2f(a) }),
+        Unary::Approximate { function, flushes } => {
+            super::approximate::function(function, ty, flushes)?
+        }
         Unary::CountOnes => lanewise!(|a: u32| -> u32 { a.count_ones() }),
         Unary::LeadingZeros => lanewise!(|a: u32| -> u32 { a.leading_zeros() }),
         Unary::ReverseBits => lanewise!(|a: u32| -> u32 { a.reverse_bits() }),

@@ -13,11 +13,12 @@ use super::machine::{Instruction, Masked};
 use super::memory::{Action, Transfer};
 use super::registers::{Layout, RegisterPlace, Shape};
 use super::rounding;
+use super::sanitizer::Seen;
 use super::subgroup::{self, Combination};
 use crate::error::{Error, Result};
 use crate::shader::ir::{
     Access, Atomic, Binary, Fusion, Input, Kernel, Lane, Memory, Operand, Operation, Register,
-    Statement, Subgroup, Type, Unary, Width,
+    Scope, Statement, Subgroup, Type, Unary, Width,
 };
 use crate::shader::variation::scramble;
 
@@ -282,6 +283,13 @@ impl Assembler<'_> {
         let (action, access, operands) = match statement {
             &Statement::Assign { result, operation } => return self.assign(result, operation),
             &Statement::Subgroup { result, op } => return self.subgroup(result, op),
+            Statement::Barrier {
+                scope: Scope::Memory { .. },
+                ..
+            } => {
+                self.code.steps.push(Instruction::Fence);
+                return Ok(());
+            }
             &Statement::Barrier { scope, line } => {
                 let barrier = Instruction::Barrier { scope, line };
                 self.code
@@ -326,10 +334,26 @@ impl Assembler<'_> {
         }
         let is_atomic = matches!(action, Action::Atomic(..));
         let address = self.address(access, if is_atomic { 1 } else { operands.len() })?;
-        // WGSL never lets an atomic and a plain access meet, so atomics cannot race.
-        if !is_atomic && (self.watched)(access.memory) {
-            let (address, writes) = (Box::new(address), matches!(action, Action::Store));
-            self.code.steps.push(Instruction::Watch { address, writes });
+        // Atomics do not race, nor what is volatile in a buffer, by which CUDA's blocks signal to each other.
+        let is_shared = matches!(access.memory, Memory::Workgroup(_));
+        let can_race = !is_atomic && (is_shared || !access.is_volatile);
+        if (can_race || is_shared) && (self.watched)(access.memory) {
+            let (reads, writes) = match action {
+                Action::Load | Action::Atomic(Atomic::Load, _) => (true, false),
+                Action::Store | Action::Atomic(Atomic::Store(_) | Atomic::Exchange(_), _) => {
+                    (false, true)
+                }
+                Action::Atomic(..) => (true, true),
+            };
+            let (address, seen) = (
+                Box::new(address),
+                Seen {
+                    reads,
+                    writes,
+                    can_race,
+                },
+            );
+            self.code.steps.push(Instruction::Watch { address, seen });
         }
         let transfer = Transfer::new(action, address, access.scalar_bytes.into(), places);
         let transfer = transfer.ok_or_else(|| malformed(statement))?;

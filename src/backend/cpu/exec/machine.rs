@@ -8,7 +8,7 @@ use super::arithmetic::{self, Places};
 use super::mask::{CHUNK, Mask};
 use super::memory::Transfer;
 use super::registers::{RegisterPlace, Registers};
-use super::sanitizer::{Finding, Sanitizer};
+use super::sanitizer::{Finding, Sanitizer, Seen};
 use super::subgroup::Combination;
 use crate::shader::ir::Scope;
 
@@ -62,8 +62,10 @@ pub(super) enum Instruction {
     /// Shows the sanitiser the load or store that follows.
     Watch {
         address: Box<Address>,
-        writes: bool,
+        seen: Seen,
     },
+    /// Orders this core's accesses for the others.
+    Fence,
     /// Is only for the sanitiser, since lanes move together anyway.
     Barrier {
         scope: Scope,
@@ -214,13 +216,14 @@ impl Machine {
                     }
                     continue;
                 }
-                Instruction::Watch {
-                    ref address,
-                    writes,
-                } => {
+                Instruction::Fence => {
+                    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+                    continue;
+                }
+                Instruction::Watch { ref address, seen } => {
                     if let Some(sanitizer) = sanitizer {
                         sanitizer
-                            .access(batch, address, writes)
+                            .access(batch, address, seen)
                             .map_err(Stop::Found)?;
                     }
                     continue;

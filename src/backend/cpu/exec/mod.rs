@@ -7,6 +7,7 @@
 
 mod address;
 mod analysis;
+mod approximate;
 mod arithmetic;
 mod assemble;
 mod isa;
@@ -115,6 +116,8 @@ pub(crate) struct Executable {
     own_bytes: usize,
     zero_workgroup: bool,
     sanitize: bool,
+    /// It was CUDA, whose rules the sanitiser then follows.
+    is_lifted: bool,
     has_loops: bool,
     waits: bool,
     /// The seeds of a [`Variation`] that varies these.
@@ -148,6 +151,7 @@ impl Executable {
             }
             let kernel = shader::lower_varied(program, variation)?.0;
             let settings = Settings {
+                subgroup_size: settings.subgroup_size.filter(|_| program.lifted.is_none()),
                 variation,
                 ..settings
             };
@@ -250,7 +254,8 @@ impl Executable {
             variables,
             code,
             entry: program.interface.entry.clone(),
-            files: program.source.files(),
+            files: program.files(),
+            is_lifted: program.lifted.is_some(),
             workgroup_size: kernel.workgroup_size,
             threads,
             lanes,

@@ -3,6 +3,9 @@
 //! Two accesses are ordered if one thread made both, or if a barrier for that memory came between them
 //! and held both threads. Nothing orders two workgroups, since WGSL's atomics are relaxed. Workgroups run
 //! one at a time here, so a kernel always gets the same report.
+//!
+//! CUDA differs in two ways. Its shared memory starts as anything, so reading what nothing wrote is a finding. And its
+//! barriers do not wait for a thread that has ended.
 
 use rustc_hash::FxHashMap;
 
@@ -26,7 +29,20 @@ pub(super) struct Visit {
     time: u32,
 }
 
+/// What an access does.
+#[derive(Clone, Copy)]
+pub(super) struct Seen {
+    pub reads: bool,
+    pub writes: bool,
+    pub can_race: bool,
+}
+
 pub(super) enum Finding {
+    Unwritten {
+        region: usize,
+        offset: u32,
+        reader: Visit,
+    },
     Race {
         region: usize,
         offset: u32,
@@ -48,6 +64,8 @@ pub(super) enum Finding {
 struct Cell {
     write: Visit,
     reads: [Visit; 2],
+    /// One more than the number of the last workgroup that wrote it in any way.
+    written_by: u32,
 }
 
 /// The history of one variable.
@@ -135,10 +153,14 @@ pub(super) struct Sanitizer {
     clock: Clock,
     /// A thread at a barrier, and one that is not there and whose next barrier is still to be seen.
     parted: Option<(Visit, usize)>,
+    /// For CUDA, in place of that: for each lane, a thread at a barrier that it has not come to.
+    missed: Option<Vec<Option<Visit>>>,
+    /// It is told as the workgroup ends, unless the write comes after all, and makes it a race.
+    unwritten: Option<Finding>,
 }
 
 impl Sanitizer {
-    pub fn new(shadows: Vec<Shadow>, threads: usize, subgroup_size: u32) -> Self {
+    pub fn new(shadows: Vec<Shadow>, threads: usize, subgroup_size: u32, is_cuda: bool) -> Self {
         let clock = Clock {
             workgroup: 0,
             now: 1,
@@ -155,6 +177,8 @@ impl Sanitizer {
             },
             clock,
             parted: None,
+            unwritten: None,
+            missed: is_cuda.then(|| vec![None; threads]),
         }
     }
 
@@ -162,8 +186,16 @@ impl Sanitizer {
         &mut self,
         batch: &LaneBatch,
         address: &Address,
-        writes: bool,
+        Seen {
+            reads,
+            writes,
+            can_race,
+        }: Seen,
     ) -> Result<(), Finding> {
+        let needs_write = self.missed.is_some() && !self.shadows[address.region].is_storage;
+        if !can_race && !needs_write {
+            return Ok(());
+        }
         // A missed barrier brings races with it, and is their cause.
         if self.parted.is_some() {
             return Ok(());
@@ -180,8 +212,17 @@ impl Sanitizer {
             let start = offsets.of(lane);
             let visit = clock.visit(lane, address.line);
             let is_ordered = |earlier| clock.orders(earlier, visit, is_storage);
+            // A compiler loads a struct's padding with its members.
+            let (mut is_any_written, mark) = (false, visit.workgroup.wrapping_add(1));
             for index in start / cell_bytes..(start + address.bytes) / cell_bytes {
                 let cell = shadow.cell(index as usize, &mut self.budget)?;
+                is_any_written |= cell.written_by == mark;
+                if writes {
+                    cell.written_by = mark;
+                }
+                if !can_race {
+                    continue;
+                }
                 let race = |earlier| Finding::Race {
                     region: address.region,
                     offset: index * cell_bytes,
@@ -202,6 +243,14 @@ impl Sanitizer {
                     _ => {}
                 }
             }
+            if needs_write && reads && !is_any_written {
+                let (region, offset, reader) = (address.region, start, visit);
+                self.unwritten.get_or_insert(Finding::Unwritten {
+                    region,
+                    offset,
+                    reader,
+                });
+            }
         }
         Ok(())
     }
@@ -220,6 +269,22 @@ impl Sanitizer {
         }
         if storage {
             clock.storage_barrier = clock.now;
+        }
+        if let Some(missed) = &mut self.missed {
+            let here = active.lanes().next().map(|lane| clock.visit(lane, line));
+            for (lane, missed) in missed.iter_mut().enumerate() {
+                match (*missed, active.contains(lane)) {
+                    (Some(waiting), true) => {
+                        return Err(Finding::Barrier {
+                            waiting,
+                            missing: clock.visit(lane, line),
+                        });
+                    }
+                    (None, false) => *missed = here,
+                    _ => {}
+                }
+            }
+            return Ok(());
         }
         match self.parted {
             Some((waiting, lane)) if active.contains(lane) => {
@@ -242,6 +307,8 @@ impl Sanitizer {
             let missing = clock.visit(lane, 0);
             return Err(Finding::Barrier { waiting, missing });
         }
+        self.unwritten.take().map_or(Ok(()), Err)?;
+        self.missed.iter_mut().for_each(|it| it.fill(None));
         clock.workgroup = clock.workgroup.wrapping_add(1);
         (clock.now, clock.workgroup_barrier, clock.storage_barrier) = (1, 0, 0);
         clock.subgroup_barriers.fill(0);

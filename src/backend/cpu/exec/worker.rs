@@ -68,7 +68,12 @@ impl<'a> Worker<'a> {
                 let is_storage = matches!(variable.home, Home::Slot { .. });
                 Shadow::new(is_storage, variable.smallest_scalar)
             });
-            let sanitizer = Sanitizer::new(shadows.collect(), kernel.threads, subgroup_size);
+            let sanitizer = Sanitizer::new(
+                shadows.collect(),
+                kernel.threads,
+                subgroup_size,
+                kernel.is_lifted,
+            );
             machine.sanitizer = Some(sanitizer);
         }
         let place = |axis| code.inputs.get(&Input::WorkgroupId(axis)).copied();
@@ -208,6 +213,22 @@ impl<'a> Worker<'a> {
             Finding::OutOfMemory { bytes } => {
                 return Error::out_of_memory(bytes).context("the sanitiser");
             }
+            Finding::Unwritten {
+                region,
+                offset,
+                reader,
+            } => {
+                let (name, place) = (
+                    self.kernel.variables[region].name.as_str(),
+                    files.place(reader.line),
+                );
+                let thread = self.thread(reader.workgroup.into(), reader.lane as usize);
+                let message = format!(
+                    "in kernel `{entry}`, thread {thread} reads byte {offset} of `{name}` at {place}, which nothing has written"
+                );
+                let error = self.error(ErrorKind::UninitializedRead, message, reader.line, thread);
+                return error.with("variable", name).with("offset", offset);
+            }
             Finding::Race { accesses, .. } => (accesses[0].0, accesses[1].0),
             Finding::Barrier { waiting, missing } => (waiting, missing),
         };
@@ -227,6 +248,10 @@ impl<'a> Worker<'a> {
                 accesses.map(|(_, writes)| if writes { "writes" } else { "reads" });
             let why = match variable.home {
                 _ if one.workgroup != other.workgroup => "from another workgroup",
+                _ if self.kernel.is_lifted && one.lane / 32 == other.lane / 32 => {
+                    "with no `__syncwarp` between: a warp's threads need not move in step"
+                }
+                _ if self.kernel.is_lifted => "with no `__syncthreads` between",
                 Home::Slot { .. } => "with no `storageBarrier` between",
                 Home::Own { .. } => "with no `workgroupBarrier` between",
             };
