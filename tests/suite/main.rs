@@ -9,6 +9,7 @@ mod builtins;
 mod command_line;
 mod common;
 mod counts;
+mod cuda;
 mod devices;
 mod faults;
 mod fft;

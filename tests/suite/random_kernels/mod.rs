@@ -3,7 +3,7 @@
 //! `ISOGPU_TEST_SEEDS=1000..6000` picks other kernels than the usual ones.
 
 mod expressions;
-mod generator;
+pub mod generator;
 mod indices;
 mod mutation;
 mod statements;
