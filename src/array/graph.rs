@@ -5,16 +5,14 @@
 //! a cell cannot reach it: if anything else still wants the cell's node, that node moves to a copy first. The cell
 //! keeps its memory, whose address sequences and applications may know.
 
-use std::hash::BuildHasher;
-use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
+use super::history::History;
 use super::kernel::Engine;
 use super::layout::{Layout, Shape};
 use super::op::Op;
@@ -24,11 +22,6 @@ use crate::{Buffer, DType, Result};
 
 pub(super) type Memory = Arc<Buffer<u8>>;
 
-/// A chain this costly is computed at the next good place, and one of [`MAX_DEPTH`] wherever it is.
-const LONG_DEPTH: u16 = 64;
-const MAX_DEPTH: u16 = 192;
-/// The most stored values that an expression keeps alive.
-const MAX_SOURCES: usize = 16;
 /// A view of less than this share of a value is copied before a write, in place of the whole.
 const SMALL_VIEW: usize = 8;
 
@@ -44,8 +37,8 @@ pub(super) struct Node {
     /// Whether an array still has it as its value.
     pub is_named: AtomicBool,
     /// Whether other code may write its memory at any time.
-    is_shared: AtomicBool,
-    pub history: History,
+    pub is_shared: AtomicBool,
+    pub history: Mutex<History>,
 }
 
 pub(super) enum State {
@@ -87,33 +80,8 @@ pub(super) struct Table {
     pub window: std::ops::Range<usize>,
 }
 
-/// What computing a node would take, as of when it was made.
-#[derive(Default)]
-pub(super) struct History {
-    /// The cost of its longest chain of operations.
-    depth: u16,
-    /// The most views on the way to any source.
-    pub views: u8,
-    /// The addresses of the stored nodes that it reads.
-    sources: SmallVec<[usize; 4]>,
-    /// Whether one of those is shared with other code, so that it cannot wait to be computed.
-    pub is_urgent: bool,
-    /// A hash of its operation and the caller's line.
-    site: u32,
-    /// A hash of its own site and its operands', and the least such hash in its expression.
-    mark: u32,
-    least_mark: u32,
-}
-
-impl History {
-    /// Whether it is more than a constant or a count.
-    pub fn is_costly(&self) -> bool {
-        !self.sources.is_empty() || self.depth > 4
-    }
-}
-
 impl Expr {
-    fn operands(&self) -> impl Iterator<Item = &Arc<Node>> {
+    pub fn operands(&self) -> impl Iterator<Item = &Arc<Node>> {
         let (node, args): (_, &[Arg]) = match self {
             Self::Position => (None, &[]),
             Self::View(base, _) => (Some(base), &[]),
@@ -125,50 +93,6 @@ impl Expr {
                 Arg::Node(node) => Some(node),
                 Arg::Constant(..) => None,
             }))
-    }
-
-    #[track_caller]
-    fn history(&self) -> History {
-        let op = match self {
-            Self::Apply(op, _) => Some(*op),
-            _ => None,
-        };
-        let caller = Location::caller();
-        let site = FxBuildHasher.hash_one((op, caller.line(), caller.column())) as u32;
-        let mut history = History {
-            site,
-            mark: site,
-            least_mark: u32::MAX,
-            ..History::default()
-        };
-        for operand in self.operands() {
-            let theirs = &operand.history;
-            history.mark = FxBuildHasher.hash_one((history.mark, theirs.site)) as u32;
-            let own_address = [Arc::as_ptr(operand).addr()];
-            let sources = if operand.is_stored() {
-                history.is_urgent |= operand.is_shared.load(Relaxed);
-                &own_address[..]
-            } else {
-                history.is_urgent |= theirs.is_urgent;
-                history.depth = history.depth.max(theirs.depth);
-                history.views = history.views.max(theirs.views);
-                history.least_mark = history.least_mark.min(theirs.least_mark);
-                &theirs.sources
-            };
-            for source in sources {
-                if !history.sources.contains(source) {
-                    history.sources.push(*source);
-                }
-            }
-        }
-        history.depth += op.map_or(1, Op::cost);
-        if op.is_some() {
-            history.least_mark = history.least_mark.min(history.mark);
-        }
-        if matches!(self, Self::View(_, layout) if !layout.repeats()) {
-            history.views = history.views.saturating_add(1);
-        }
-        history
     }
 }
 
@@ -183,7 +107,7 @@ impl Node {
             uses: 0.into(),
             is_named: false.into(),
             is_shared: false.into(),
-            history,
+            history: Mutex::new(history),
         })
     }
 
@@ -196,33 +120,11 @@ impl Node {
         )
     }
 
-    /// A value to compute later, unless its expression has grown long. So a loop keeps flat memory.
-    ///
-    /// A long chain ends at its least mark. That is the same operation in every round of a loop, so the pieces are
-    /// one kernel.
+    /// A value to compute later. If its expression has grown long, parts of that are computed now.
     #[track_caller]
     pub fn lazy(engine: &Engine, dtype: DType, shape: Shape, expr: Expr) -> Result<Arc<Self>> {
-        let mut history = expr.history();
-        let most_sources = MAX_SOURCES.min(engine.machine.inputs);
-        while history.sources.len() > most_sources || history.depth > MAX_DEPTH {
-            let lazy = expr.operands().filter(|it| !it.is_stored());
-            let Some(heaviest) = lazy.max_by_key(|it| match history.depth > MAX_DEPTH {
-                true => it.history.depth.into(),
-                false => it.history.sources.len(),
-            }) else {
-                break;
-            };
-            engine.store(heaviest)?;
-            history = expr.history();
-        }
-        let is_due = history.depth >= LONG_DEPTH
-            && history.mark == history.least_mark
-            && engine.can_store(dtype, shape.iter().product());
-        let node = Self::new(dtype, shape, State::Lazy(expr), history);
-        if is_due {
-            engine.store(&node)?;
-        }
-        Ok(node)
+        let history = expr.shortened(engine)?;
+        Ok(Self::new(dtype, shape, State::Lazy(expr), history))
     }
 
     /// The elements of `self` that `layout` shows, in row-major order.

@@ -24,6 +24,7 @@ mod create;
 mod elementwise;
 mod fourier;
 mod graph;
+mod history;
 mod index;
 mod join;
 mod kernel;
@@ -186,7 +187,8 @@ impl Array {
     fn replace(&self, value: &Self) -> Result<bool> {
         let same = Expr::Apply(Op::Cast, smallvec![Arg::Node(value.node_as(self.shape())?)]);
         let node = Node::lazy(self.engine(), self.dtype(), self.layout.shape.clone(), same)?;
-        Ok(!node.history.is_urgent && self.cell.replace(node))
+        let is_urgent = node.history.lock().is_urgent;
+        Ok(!is_urgent && self.cell.replace(node))
     }
 
     /// `value` in this array's type, if that may be written and `value` broadcasts to `shape`.
@@ -244,7 +246,8 @@ impl Array {
     }
 
     fn of_lazy(engine: &Arc<Engine>, node: Arc<Node>, shape: &[usize]) -> Result<Self> {
-        if node.history.is_urgent {
+        let is_urgent = node.history.lock().is_urgent;
+        if is_urgent {
             engine.store(&node)?;
         }
         Ok(Self::of_node(engine, node, shape))

@@ -257,12 +257,13 @@ impl<'a> Fuser<'a> {
             true => MAX_USES,
             false => self.unnamed_uses,
         };
+        let history = node.history.lock();
         let is_worn = !self.is_repeat
             && node.uses.load(Relaxed) >= most_uses
-            && node.history.is_costly()
+            && history.is_costly()
             && node.len / 4 <= self.roots[0].len;
         // Each stencil of a stencil multiplies the work.
-        is_worn || is_again && node.history.views >= 2
+        is_worn || is_again && history.views >= 2
     }
 
     fn expression(

@@ -128,6 +128,34 @@ fn loops_of_stencils_and_of_fresh_inputs_stay_bounded() {
 }
 
 #[test]
+fn a_loop_of_coupled_variables_settles_on_a_kernel_for_each() {
+    each_checked_device(|gpu| {
+        if !affords_many_kernels(gpu) {
+            return Ok(());
+        }
+        let mut host = [1u32, 2, 3];
+        let [mut x, mut y, mut z] = host.map(|it| Array::from_slice(gpu, &[it], &[]).unwrap());
+        for _ in 0..500 {
+            (x, y, z) = (((&y - &x)? * 3)?, ((&x * &z)? + &y)?, ((&x ^ &y)? + &z)?);
+            let [x, y, z] = host;
+            host = [
+                y.wrapping_sub(x).wrapping_mul(3),
+                x.wrapping_mul(z).wrapping_add(y),
+                (x ^ y).wrapping_add(z),
+            ];
+        }
+        // The first rounds may take others than the rest.
+        assert!(
+            gpu.built_kernels().len() <= 2 * host.len(),
+            "{:?}",
+            gpu.built_kernels()
+        );
+        assert_eq!(Array::stack(&[x, y, z], 0)?.to_vec::<u32>()?, host);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_write_changes_no_earlier_expression() {
     each_checked_device(|gpu| {
         for len in [8, 100_000] {
