@@ -96,7 +96,7 @@ pub(crate) fn entry(source: &Source, name: Option<&str>) -> Result<Entry> {
 
 /// What a binding is to the kernel in the PTX.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) enum Place {
     Value {
         parameter: usize,
@@ -131,7 +131,7 @@ pub(crate) struct Passing {
 
 /// What a launch needs to know of a kernel that was PTX.
 #[derive(Debug)]
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) struct Lifted {
     pub symbol: String,
     /// The size of each.
