@@ -74,7 +74,9 @@ pub use device::{
 pub use device::{Image, ImageBuilder, ImageView, ImageViewMut};
 pub use error::{Error, ErrorKind, Result};
 pub use half::f16;
-pub use info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profile};
+pub use info::{
+    Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits, Profile, ShaderCompiler,
+};
 pub use io::{DType, Element};
 pub use num_complex::Complex;
 pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
@@ -84,6 +86,8 @@ pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree, asse
 pub use shader::{AddressMode, CompareFunction, FilterMode, ImageFormat, Sampler};
 pub use shader::{CudaCompiler, Language, Translator, Twin, read_kernel};
 pub use workload::propagate;
+#[doc(hidden)]
+pub use workload::random as random_kernels;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

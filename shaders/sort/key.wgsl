@@ -13,7 +13,9 @@ struct Job {
     // Which digit, from the lowest.
     place: u32,
     // 31 reverses each team of sweep.wgsl, which makes every tile need its repair; else 0.
-    @size(8) lane_flip: u32,
+    lane_flip: u32,
+    // Which no compiler can know.
+    zero: u32,
 }
 
 @group(0) @binding(0) var<uniform> job: Job;

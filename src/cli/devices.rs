@@ -4,7 +4,7 @@ use super::args::DeviceArgs;
 use super::console::{BOLD, DIM};
 use super::{Console, Status};
 use crate::device::{Device, Survey};
-use crate::info::DeviceInfo;
+use crate::info::{DeviceInfo, ShaderCompiler};
 use crate::parity::render::printable;
 
 /// List each device with its limits and features, and say why a backend is missing
@@ -57,12 +57,18 @@ fn describe(info: &DeviceInfo) -> String {
         size(limits.buffer_bytes),
         size(limits.binding_bytes)
     );
+    let together = limits.buffers.map(|most| format!(", {most} in all"));
     let bindings = format!(
-        "{} storage, {} uniform of {}",
+        "{} storage, {} uniform of {}{}",
         limits.storage_buffers,
         limits.uniform_buffers,
-        size(limits.uniform_bytes.into())
+        size(limits.uniform_bytes.into()),
+        together.unwrap_or_default()
     );
+    let compiler = info.compiler.map(|compiler| match compiler {
+        ShaderCompiler::Fxc => format!("{compiler} (DXC needs dxcompiler.dll and shader model 6)"),
+        ShaderCompiler::Dxc => compiler.to_string(),
+    });
     let workgroup = format!(
         "{} threads within {}, {} of memory",
         limits.workgroup_threads,
@@ -72,6 +78,7 @@ fn describe(info: &DeviceInfo) -> String {
     let rows = [
         ("like", info.like.as_deref().map(printable)),
         ("driver", Some(info.driver.clone())),
+        ("compiler", compiler),
         ("memory", limits.memory_bytes.map(size)),
         ("cores", limits.compute_units.map(|units| units.to_string())),
         ("buffers", Some(buffers)),

@@ -13,6 +13,7 @@ mod inspect;
 mod printed;
 mod propagate;
 mod run;
+mod selftest;
 mod signals;
 mod sort;
 mod translate;
@@ -48,6 +49,7 @@ enum Command {
     Devices(devices::Args),
     Check(Box<check::Args>),
     Compare(compare::Args),
+    Selftest(selftest::Args),
     Worker(worker::Args),
     Bench(bench::Args),
     Sort(sort::Args),
@@ -65,6 +67,7 @@ impl Command {
             Self::Devices(args) => devices::run(args, console),
             Self::Check(args) => check::run(*args, console),
             Self::Compare(args) => compare::run(args, console),
+            Self::Selftest(args) => selftest::run(args, console),
             Self::Worker(args) => worker::run(args, console),
             Self::Bench(args) => bench::run(args, console),
             Self::Sort(args) => sort::run(args, console),

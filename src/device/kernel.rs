@@ -217,7 +217,8 @@ impl KernelBuilder<'_> {
     /// [`checked_ops`](crate::DeviceBuilder::checked_ops), as tests should open it.
     ///
     /// # Safety
-    /// As for [`unchecked`](Self::unchecked), and the kernel must write workgroup memory before it reads it.
+    /// As for [`unchecked`](Self::unchecked), and the kernel must write workgroup memory before it reads it,
+    /// and end.
     pub unsafe fn audited(mut self) -> Self {
         self.options.skip_workgroup_zeroing = true;
         self.options.bounds = match self.device.shared.mode.checked_ops {
@@ -443,9 +444,12 @@ impl Inner {
         let limits = &self.shared.info.limits;
         let is_storage: fn(SlotKind) -> bool = |kind| matches!(kind, SlotKind::Storage { .. });
         let is_uniform: fn(SlotKind) -> bool = |kind| kind == SlotKind::Uniform;
+        let is_buffer: fn(SlotKind) -> bool = |kind| kind != SlotKind::Immediate;
+        let buffers = limits.buffers.unwrap_or(u32::MAX);
         for (is_counted, limit, unit) in [
             (is_storage, limits.storage_buffers, "storage bindings"),
             (is_uniform, limits.uniform_buffers, "uniform bindings"),
+            (is_buffer, buffers, "storage and uniform bindings"),
         ] {
             // What only CUDA's rounds read takes no binding on the device that it may be imitating.
             let is_used = |slot: &Slot| !program.info.get_entry_point(0)[slot.global].is_empty();

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use super::journal::Origin;
 use super::list::{CommandList, Effects};
 use super::shared::Shared;
+use super::timer::is_reading;
 use super::trace::Trace;
 use super::{Device, encoder};
 use crate::backend::{Command, Driver, Timestamps};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::info::Feature;
 
 const LAUNCHES_PER_SET: usize = 128;
@@ -60,6 +61,8 @@ impl Device {
 
 impl Profiler {
     /// Waits for the launches so far, and returns their times. A fault in one is left for the next wait.
+    ///
+    /// A clock that reads zero, as Metal's can, is a missing feature.
     pub fn finish(mut self) -> Result<Trace> {
         let taken = self.shared.take().and_then(|shared| {
             let sampler = shared.queue().sampler.take()?;
@@ -156,6 +159,11 @@ impl Sampler {
             && let Ok(trace) = &mut self.trace
         {
             match timestamps.read(2 * launches.len() as u32) {
+                Ok(times) if !times.iter().copied().all(is_reading) => {
+                    let message = "the device's clock read zero, so the profiler has no times";
+                    let error = Error::new(ErrorKind::MissingFeature, message);
+                    self.trace = Err(error.with("feature", Feature::Timestamps.name()));
+                }
                 Ok(times) => (launches.iter().zip(times.chunks_exact(2)))
                     .for_each(|(origin, span)| trace.add(origin, span[0], span[1])),
                 Err(error) => self.trace = Err(error),

@@ -8,6 +8,11 @@ use super::{Device, encoder};
 use crate::backend::Command;
 use crate::error::Result;
 
+/// Metal can give zero for a timestamp that it did not take.
+pub(super) fn is_reading(timestamp: Duration) -> bool {
+    !timestamp.is_zero()
+}
+
 impl Device {
     /// Runs `work`, waits for what it queued, and returns how long the device took.
     ///
@@ -33,7 +38,7 @@ impl Device {
         shared.wait(&*set)?;
         // A clock that was reset on the way, or that reads zero, gives no answer, so the host's stands in.
         Ok(match shared.notice(set.read(2))?[..] {
-            [first, last] if last >= first && !last.is_zero() => last - first,
+            [first, last] if last >= first && is_reading(first) => last - first,
             _ => start.elapsed(),
         })
     }

@@ -1,6 +1,7 @@
 //! A device's identity, features and limits.
 
 mod id;
+mod known;
 mod profile;
 
 use std::collections::BTreeSet;
@@ -21,6 +22,9 @@ pub struct DeviceInfo {
     pub name: String,
     /// The driver and its version.
     pub driver: String,
+    /// What compiles its kernels, where that is not the driver's own choice: on DX12.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler: Option<ShaderCompiler>,
     /// Whether it is a GPU, and where its memory is.
     pub kind: DeviceKind,
     /// The optional abilities that it has.
@@ -41,6 +45,32 @@ impl DeviceInfo {
     /// Whether the device is a real GPU.
     pub fn is_hardware(&self) -> bool {
         matches!(self.kind, DeviceKind::Discrete | DeviceKind::Integrated)
+    }
+
+    /// Whether kernels have to be small to compile in good time. FXC's time grows with the accesses to
+    /// workgroup memory that are written out, times the size of that memory.
+    pub(crate) fn needs_small_kernels(&self) -> bool {
+        self.compiler == Some(ShaderCompiler::Fxc)
+    }
+}
+
+/// One of Microsoft's compilers of HLSL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ShaderCompiler {
+    /// The old one, which comes with Windows. It is slow, and has no subgroups, `f16` or 64-bit integers.
+    Fxc,
+    /// The current one, in `dxcompiler.dll`.
+    Dxc,
+}
+
+impl fmt::Display for ShaderCompiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Fxc => "FXC",
+            Self::Dxc => "DXC",
+        })
     }
 }
 
@@ -140,6 +170,9 @@ pub struct Limits {
     pub storage_buffers: u32,
     /// Uniform bindings in one kernel.
     pub uniform_buffers: u32,
+    /// Storage and uniform bindings together in one kernel, where they share a limit, as on Metal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buffers: Option<u32>,
     /// Bytes of workgroup memory in one kernel.
     pub workgroup_bytes: u32,
     /// Threads in one workgroup.

@@ -5,15 +5,11 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{DeviceInfo, Feature, Limits};
+use super::{DeviceInfo, Feature, Limits, ShaderCompiler, known};
 use crate::error::{Error, ErrorKind, Result};
 
-const KIB: u32 = 1 << 10;
-const MIB: u64 = 1 << 20;
-const GIB: u64 = 1 << 30;
-
 /// Far more than `isogpu devices --json` prints for any machine.
-const MAX_FILE_BYTES: u64 = MIB;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Another device's limits and features. Imposing it only ever takes away, and imitates no arithmetic.
 ///
@@ -25,9 +21,11 @@ const MAX_FILE_BYTES: u64 = MIB;
 /// ```
 #[derive(Clone, Debug, PartialEq, serde::Serialize, Deserialize)]
 pub struct Profile {
-    name: String,
-    features: BTreeSet<Feature>,
-    limits: Limits,
+    pub(super) name: String,
+    pub(super) features: BTreeSet<Feature>,
+    pub(super) limits: Limits,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) compiler: Option<ShaderCompiler>,
 }
 
 impl Profile {
@@ -40,12 +38,18 @@ impl Profile {
         "intel-uhd",
         "raspberry-pi-5",
         "webgpu",
+        "gtx-1070",
+        "rtx-3080",
+        "rtx-4090",
+        "rtx-5090",
+        "rx-6800",
+        "dx12-fxc",
     ];
 
     /// A built-in profile by name, or else the first device in a file that `isogpu devices --json` wrote.
     pub fn load(name_or_path: impl AsRef<Path>) -> Result<Self> {
         let path = name_or_path.as_ref();
-        if let Some(profile) = path.to_str().and_then(Self::built_in) {
+        if let Some(profile) = path.to_str().and_then(known::profile) {
             return Ok(profile);
         }
         if !path.exists() {
@@ -90,100 +94,6 @@ impl Profile {
             .ok_or_else(|| invalid(&"it lists no device"))
     }
 
-    fn built_in(name: &str) -> Option<Self> {
-        use Feature::*;
-
-        let floor = Limits {
-            buffer_bytes: 256 * MIB,
-            binding_bytes: 128 * MIB,
-            uniform_bytes: 64 * KIB,
-            immediate_bytes: 0,
-            storage_buffers: 8,
-            uniform_buffers: 12,
-            workgroup_bytes: 16 * KIB,
-            workgroup_threads: 256,
-            workgroup_size: [256, 256, 64],
-            workgroups: [65_535; 3],
-            subgroup_size: [0, 0],
-            memory_bytes: None,
-            workgroup_registers: None,
-            compute_units: None,
-            cache_bytes: None,
-        };
-        let laptop = Limits {
-            buffer_bytes: 4 * GIB,
-            immediate_bytes: 128,
-            workgroup_bytes: 32 * KIB,
-            workgroup_threads: 1024,
-            workgroup_size: [1024, 1024, 64],
-            subgroup_size: [32, 32],
-            ..floor.clone()
-        };
-        let jetson = |memory_mib: u64, registers| {
-            let features = vec![
-                F16,
-                F64,
-                Int16,
-                Int64,
-                AtomicInt64,
-                AtomicF32,
-                Subgroups,
-                Immediates,
-                ForwardProgress,
-                Timestamps,
-            ];
-            let limits = Limits {
-                buffer_bytes: memory_mib * MIB,
-                binding_bytes: (4 * GIB - 4).min(memory_mib * MIB),
-                storage_buffers: 64,
-                workgroup_bytes: 48 * KIB,
-                workgroups: [i32::MAX as u32, 65_535, 65_535],
-                memory_bytes: Some(memory_mib * MIB),
-                workgroup_registers: Some(registers),
-                ..laptop.clone()
-            };
-            (features, limits)
-        };
-
-        let (features, limits) = match name {
-            "jetson-nano" => jetson(3956, 32_768),
-            "jetson-xavier-nx" => jetson(7764, 65_536),
-            "jetson-orin-nano" => jetson(7623, 65_536),
-            "apple-m1" => (
-                vec![F16, Int16, Int64, Subgroups, Immediates, Timestamps],
-                Limits {
-                    binding_bytes: 4 * GIB - 4,
-                    storage_buffers: 31,
-                    ..laptop
-                },
-            ),
-            "intel-uhd" => (
-                vec![F16, F64, Int16, Int64, Subgroups, Immediates, Timestamps],
-                Limits {
-                    storage_buffers: 200,
-                    subgroup_size: [8, 32],
-                    ..laptop
-                },
-            ),
-            "raspberry-pi-5" => (
-                vec![Immediates, Timestamps],
-                Limits {
-                    buffer_bytes: GIB,
-                    binding_bytes: GIB,
-                    immediate_bytes: 128,
-                    ..floor
-                },
-            ),
-            "webgpu" => (vec![Timestamps], floor),
-            _ => return None,
-        };
-        Some(Self {
-            name: name.to_owned(),
-            features: features.into_iter().collect(),
-            limits,
-        })
-    }
-
     /// What is left of `real` when it may do only what this profile does.
     pub(crate) fn impose(&self, real: &DeviceInfo) -> DeviceInfo {
         fn least<T: Ord + Copy>(a: Option<T>, b: Option<T>) -> Option<T> {
@@ -201,6 +111,7 @@ impl Profile {
             immediate_bytes: own.immediate_bytes.min(other.immediate_bytes),
             storage_buffers: own.storage_buffers.min(other.storage_buffers),
             uniform_buffers: own.uniform_buffers.min(other.uniform_buffers),
+            buffers: least(own.buffers, other.buffers),
             workgroup_bytes: own.workgroup_bytes.min(other.workgroup_bytes),
             workgroup_threads: own.workgroup_threads.min(other.workgroup_threads),
             workgroup_size: each(own.workgroup_size, other.workgroup_size),
@@ -218,8 +129,20 @@ impl Profile {
         DeviceInfo {
             features,
             limits,
+            // So that built-in operations take the forms that they have for FXC.
+            compiler: (self.compiler.filter(|&it| it == ShaderCompiler::Fxc)).or(real.compiler),
             like: Some(self.name.clone()),
             ..real.clone()
+        }
+    }
+
+    /// `real` with all of this profile's figures, even those that are beyond it, for tests of the planners.
+    #[cfg(test)]
+    pub(crate) fn replace(&self, real: &DeviceInfo) -> DeviceInfo {
+        DeviceInfo {
+            features: self.features.clone(),
+            limits: self.limits.clone(),
+            ..self.impose(real)
         }
     }
 
@@ -235,6 +158,7 @@ impl From<&DeviceInfo> for Profile {
             name: info.name.clone(),
             features: info.features.clone(),
             limits: info.limits.clone(),
+            compiler: info.compiler,
         }
     }
 }

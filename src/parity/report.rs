@@ -43,6 +43,25 @@ pub(crate) struct Machine {
     pub arch: String,
     pub cores: usize,
     pub missing: Vec<Skipped>,
+    /// Only `isogpu selftest` has any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub benchmarks: Vec<Benchmark>,
+    /// The cases that it had no time for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+}
+
+/// A row of `isogpu bench` on one device.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Benchmark {
+    pub name: String,
+    pub device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ms: Option<f64>,
+    /// Why there is no time.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub remark: String,
 }
 
 impl Machine {
@@ -53,6 +72,7 @@ impl Machine {
             arch: std::env::consts::ARCH.to_owned(),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
             missing,
+            ..Self::default()
         }
     }
 }

@@ -41,6 +41,7 @@ pub use modules::read_kernel;
 pub(crate) use modules::{Files, add_module};
 pub use outline::Override;
 pub(crate) use parse::with_deep_stack;
+pub(crate) use passes::fxc::rewrite_for_fxc;
 pub(crate) use passes::{lookups::move_tables_to_buffer, rounding::round_by_floor_and_ceil};
 pub(crate) use printf::{Message, log};
 #[cfg(feature = "wgpu-31")]
@@ -96,6 +97,13 @@ pub(crate) struct Options {
     /// What PTX leaves to the launch: the size of a block, and of its `extern __shared__` array.
     pub workgroup_size: Option<[u32; 3]>,
     pub dynamic_shared_bytes: u32,
+}
+
+impl Options {
+    /// Whether the kernel is built in, or vouched for as one, so that its loops are known to end.
+    pub fn is_audited(&self) -> bool {
+        self.skip_workgroup_zeroing
+    }
 }
 
 /// A slower form of a kernel, built only when a launch needs it.

@@ -10,7 +10,8 @@ use naga::{ResourceBinding, Span};
 
 use super::raise::Target;
 use super::{
-    BoundsPolicy, Options, Program, Shader, SlotKind, Source, Variant, ptx, with_deep_stack,
+    BoundsPolicy, Options, Program, Shader, SlotKind, Source, Variant, parse, ptx, rewrite_for_fxc,
+    with_deep_stack,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::Feature;
@@ -211,6 +212,10 @@ fn write_spirv(program: &Program) -> Written {
         lang_version: (1, 3),
         flags: spv::WriterFlags::DEBUG,
         force_loop_bounding: false,
+        zero_initialize_workgroup_memory: match program.options.skip_workgroup_zeroing {
+            true => spv::ZeroInitializeWorkgroupMemoryMode::None,
+            false => spv::ZeroInitializeWorkgroupMemoryMode::Polyfill,
+        },
         ..spv::Options::default()
     };
     let words = spv::write_vec(&program.module, &program.info, &options, None)?;
@@ -247,6 +252,8 @@ pub(super) fn write_msl(program: &Program) -> Written {
         lang_version: (3, 1),
         per_entry_point_map: [(program.interface.entry.clone(), resources)].into(),
         fake_missing_bindings: false,
+        zero_initialize_workgroup_memory: !program.options.skip_workgroup_zeroing,
+        force_loop_bounding: !program.options.is_audited(),
         ..msl::Options::default()
     };
     let pipeline = msl::PipelineOptions::default();
@@ -260,9 +267,20 @@ pub(super) fn write_msl(program: &Program) -> Written {
 fn write_hlsl(program: &Program) -> Written {
     let mut kinds = program.slots.iter().map(|slot| slot.kind);
     let immediate = kinds.position(|kind| kind == SlotKind::Immediate);
+    let mut features = program.interface.features.iter();
+    let suits_fxc = features.all(|it| matches!(it, Feature::F64 | Feature::Immediates));
+    let mut module = program.module.clone();
+    if suits_fxc {
+        rewrite_for_fxc(&mut module);
+    }
     let options = hlsl::Options {
-        // The first with 64-bit atomics.
-        shader_model: hlsl::ShaderModel::V6_6,
+        // FXC's last, or else the first with 64-bit atomics.
+        shader_model: match suits_fxc {
+            true => hlsl::ShaderModel::V5_1,
+            false => hlsl::ShaderModel::V6_6,
+        },
+        zero_initialize_workgroup_memory: !program.options.skip_workgroup_zeroing,
+        force_loop_bounding: !program.options.is_audited(),
         immediates_target: immediate.map(|index| hlsl::BindTarget {
             register: index as u32,
             ..Default::default()
@@ -277,7 +295,7 @@ fn write_hlsl(program: &Program) -> Written {
     };
     let (mut text, pipeline) = (String::new(), hlsl::PipelineOptions::default());
     let mut writer = hlsl::Writer::new(&mut text, &options, &pipeline);
-    let info = writer.write(&program.module, &program.info, None)?;
+    let info = writer.write(&module, &parse::validate(&module)?, None)?;
     for name in info.entry_point_names {
         name?;
     }

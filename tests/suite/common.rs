@@ -104,6 +104,13 @@ pub fn each_device_with(
     });
 }
 
+/// The profiles, less those that would give the built-in operations the kernels of an earlier one.
+pub fn distinct_profiles() -> impl Iterator<Item = &'static str> {
+    let repeats = ["jetson-orin-nano", "gtx-1070", "rtx-3080", "rtx-5090"];
+    let names = isogpu::Profile::NAMES.iter().copied();
+    names.filter(move |name| !repeats.contains(name))
+}
+
 /// The `isogpu` command. `ISOGPU_BIN` finds it where the tests were built on another machine.
 #[cfg(feature = "cli")]
 pub fn isogpu() -> std::process::Command {

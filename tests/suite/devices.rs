@@ -125,6 +125,28 @@ fn a_profile_takes_features_and_limits_away() {
 }
 
 #[test]
+fn on_metal_uniforms_count_among_the_29_bindings() {
+    let builder = Device::builder().device("cpu".parse().unwrap());
+    let gpu = builder.like(like("apple-m1")).open().unwrap();
+    let build = |storage: u32| {
+        let declare = |at| format!("@group(0) @binding({at}) var<storage, read_write> b{at}: u32;");
+        let declarations = String::from_iter((1..=storage).map(declare));
+        let stores = String::from_iter((1..=storage).map(|at| format!("b{at} = value;")));
+        let source = format!(
+            "@group(0) @binding(0) var<uniform> value: u32; {declarations}
+            @compute @workgroup_size(1) fn main() {{ {stores} }}"
+        );
+        gpu.kernel(&source, "main")
+    };
+    build(28).unwrap();
+    let error = build(29).unwrap_err();
+    assert_eq!(
+        (error.number("requested"), error.number("limit")),
+        (Some(30), Some(29))
+    );
+}
+
+#[test]
 fn a_saved_listing_is_a_profile() {
     let real = Device::builder()
         .device("cpu".parse().unwrap())

@@ -8,9 +8,11 @@ mod builtins;
 #[cfg(feature = "cli")]
 mod command_line;
 mod common;
+mod compilers;
 mod counts;
 mod cuda;
 mod devices;
+mod direct3d;
 mod faults;
 mod fft;
 #[cfg(feature = "cli")]
@@ -42,6 +44,8 @@ mod rounding;
 mod run_command;
 mod sanitizer;
 mod scan;
+#[cfg(feature = "cli")]
+mod selftest;
 mod sort;
 mod strict;
 mod textures;

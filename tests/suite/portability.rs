@@ -1,6 +1,6 @@
 //! Every kernel that isogpu ships, in the language of each backend, through that language's tools.
 //!
-//! No MSL compiler runs outside macOS, so MSL is only translated.
+//! No MSL compiler runs outside macOS, so MSL is only translated. HLSL goes to Microsoft's compilers in `compilers`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -20,48 +20,8 @@ fn checker(language: Language) -> Option<&'static str> {
         Language::Ptx => Some("ptxas --gpu-name sm_53 --opt-level 0"),
         // Vulkan's own rules would refuse the strides that naga gives to workgroup arrays, which drivers ignore.
         Language::Spirv => Some("spirv-val --target-env spv1.3"),
-        Language::Hlsl => {
-            Some("glslang -D -V -S comp --target-env vulkan1.1 --hlsl-enable-16bit-types")
-        }
         _ => None,
     }
-}
-
-/// glslang cannot cast zero to an array, as DXC and FXC can, so such an initialiser is left out.
-fn for_glslang(hlsl: &str) -> String {
-    let lines = hlsl.lines().map(|line| match line.split_once('(') {
-        Some((start, cast)) if cast.ends_with("])0;") => match start.strip_suffix(" = ") {
-            Some(declaration) => format!("{declaration};\n"),
-            None if start.ends_with("return ") => {
-                let (element, lengths) = cast.trim_end_matches(")0;").split_once('[').unwrap();
-                format!("{element} zero[{lengths}; return zero;\n")
-            }
-            None => format!("{line}\n"),
-        },
-        // It also takes a call in a global's initialiser for recursion.
-        Some((start, values))
-            if start.starts_with("static const") && start.contains("= Constructarray") =>
-        {
-            let declaration = start.split_once('=').unwrap().0;
-            format!(
-                "{declaration}= {{{}}};\n",
-                values.strip_suffix(");").unwrap()
-            )
-        }
-        _ => format!("{line}\n"),
-    });
-    lines.collect()
-}
-
-fn entry_point(hlsl: &str) -> &str {
-    let after = hlsl.split_once("[numthreads").unwrap().1;
-    after
-        .split_once("void ")
-        .unwrap()
-        .1
-        .split_once('(')
-        .unwrap()
-        .0
 }
 
 /// Whether the tool for `language` is installed. If not, the test says that it skipped it.
@@ -85,12 +45,6 @@ pub fn complaint(language: Language, code: &[u8]) -> Option<String> {
     let mut words = checker(language)?.split(' ');
     let mut command = Command::new(words.next()?);
     let folder = tempfile::tempdir().unwrap();
-    let mut code = code.to_vec();
-    if language == Language::Hlsl {
-        let text = for_glslang(std::str::from_utf8(&code).unwrap());
-        command.args(["-e", entry_point(&text)]);
-        code = text.into_bytes();
-    }
     let file = format!("kernel.{language}");
     std::fs::write(folder.path().join(&file), code).unwrap();
     let output = command
@@ -122,7 +76,7 @@ pub fn validate_spirv(kernels: &[Kernel]) {
 }
 
 /// Recording builds an operation's kernels, and runs none.
-fn build_operations(gpu: &Device) -> Result<()> {
+pub fn build_operations(gpu: &Device) -> Result<()> {
     let count = gpu.alloc(1)?;
     for len in [100, 100_000] {
         let (mut keys, mut values) = (gpu.alloc::<f32>(len)?, gpu.alloc::<u32>(len)?);
@@ -160,7 +114,7 @@ fn build_operations(gpu: &Device) -> Result<()> {
     Ok(())
 }
 
-fn propagate(gpu: &Device) -> Result<()> {
+pub fn propagate(gpu: &Device) -> Result<()> {
     let pulse = [Complex::from(0.1f32); 256];
     // 128 points have fused kernels.
     for (method, raman_fraction, points) in [
@@ -185,7 +139,7 @@ fn propagate(gpu: &Device) -> Result<()> {
 }
 
 /// The text of each WGSL file under `folder`.
-fn shader_files(folder: &Path) -> BTreeMap<String, String> {
+pub fn shader_files(folder: &Path) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
     for path in folder
         .read_dir()

@@ -50,6 +50,7 @@ pub(super) fn info() -> DeviceInfo {
             immediate_bytes: 4 << 10,
             storage_buffers: 256,
             uniform_buffers: 64,
+            buffers: None,
             workgroup_bytes: 227 << 10,
             workgroup_threads: 1024,
             workgroup_size: [1024; 3],
@@ -60,6 +61,7 @@ pub(super) fn info() -> DeviceInfo {
             compute_units: Some(cores),
             cache_bytes: None,
         },
+        compiler: None,
         like: None,
     }
 }

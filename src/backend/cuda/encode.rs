@@ -1,5 +1,6 @@
 //! Puts commands on a CUDA stream, or captures them as a graph.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::api::Status;
 use super::context::{Context, STREAM_NON_BLOCKING};
 use super::event::CudaTimestamps;
 use super::function::Function;
-use super::memory::{DeviceMemory, Pinned};
+use super::memory::{DeviceMemory, Parked, Pinned};
 use crate::backend::command::own;
 use crate::backend::{Argument, Command, Dispatch, Span};
 use crate::error::{Error, Result};
@@ -49,7 +50,13 @@ pub(super) unsafe fn enqueue(context: &Context, stream: CUstream, command: &Comm
                 pinned.done.record(stream)
             }
             Command::Download { from, to } => {
-                let (pinned, bytes) = (own::<Pinned>(&**to)?, from.bytes as usize);
+                let (any, bytes): (&dyn Any, _) = (&**to, from.bytes as usize);
+                if let Some(parked) = any.downcast_ref::<Parked>() {
+                    let (from, to) = (address(from)?, parked.memory.address);
+                    context.check((api.copy_on_device)(to, from, bytes, stream))?;
+                    return parked.done.record(stream);
+                }
+                let pinned = own::<Pinned>(any)?;
                 context.check((api.copy_to_host)(
                     pinned.start.cast(),
                     address(from)?,

@@ -1,14 +1,14 @@
-//! Device memory, and pinned host memory for transfers.
+//! Device memory, and the memory that transfers go through.
 
 use std::any::Any;
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::sys::{CUdeviceptr, CUstream};
 use parking_lot::Mutex;
 
-use super::context::{Context, Garbage};
+use super::context::{Context, Garbage, STREAM_NON_BLOCKING};
 use super::event::Event;
 use crate::backend::{Fence, Staging, host};
 use crate::error::{Error, Result};
@@ -115,5 +115,70 @@ impl Staging for Pinned {
 impl Drop for Pinned {
     fn drop(&mut self) {
         self.context.discard(Garbage::Pinned(self.start.cast()));
+    }
+}
+
+/// Device memory in which a download waits, where the host is slow to read pinned memory. The driver then copies
+/// it to the caller's own, which is cached. That call blocks, so it cannot be the queued command itself.
+pub(super) struct Parked {
+    pub memory: DeviceMemory,
+    /// Follows the last queued copy into the memory.
+    pub done: Event,
+    /// Its own, so that reading waits for no other work.
+    stream: CUstream,
+}
+
+// SAFETY: the driver's handles work from any thread on which their context is current.
+unsafe impl Send for Parked {}
+// SAFETY: the driver is thread-safe.
+unsafe impl Sync for Parked {}
+
+impl Parked {
+    /// The context must be current.
+    pub fn allocate(context: &Arc<Context>, bytes: usize) -> Result<Self> {
+        let (memory, done) = (
+            DeviceMemory::allocate(context, bytes as u64)?,
+            Event::new(context)?,
+        );
+        let mut stream = null_mut();
+        // SAFETY: the pointer is to a local.
+        context.check(unsafe { (context.api.stream_create)(&mut stream, STREAM_NON_BLOCKING) })?;
+        Ok(Self {
+            memory,
+            done,
+            stream,
+        })
+    }
+}
+
+impl Fence for Parked {
+    fn is_signalled(&self) -> Result<bool> {
+        self.done.is_signalled()
+    }
+}
+
+impl Staging for Parked {
+    unsafe fn write(&self, _: &[u8]) -> Result<()> {
+        Err(Error::internal("an upload was given a download's buffer"))
+    }
+
+    unsafe fn read(&self, data: &mut [u8]) -> Result<()> {
+        let (context, from) = (&self.memory.context, self.memory.address);
+        let _current = context.enter()?;
+        let (to, bytes) = (data.as_mut_ptr().cast(), data.len());
+        // SAFETY: the caller vouches for the length, and the copy is over before `data` is let go.
+        unsafe {
+            context.check((context.api.copy_to_host)(to, from, bytes, self.stream))?;
+            context.check((context.api.stream_sync)(self.stream))
+        }
+    }
+}
+
+impl Drop for Parked {
+    fn drop(&mut self) {
+        let context = &self.memory.context;
+        let _current = context.enter();
+        // SAFETY: this is the handle's last use, and the stream is idle.
+        let _ = unsafe { (context.api.stream_destroy)(self.stream) };
     }
 }

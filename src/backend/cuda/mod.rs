@@ -9,6 +9,8 @@ pub(crate) mod interop;
 mod memory;
 mod stream;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod twin;
 mod untouched;
 
@@ -19,7 +21,7 @@ use self::context::Context;
 use self::encode::Graph;
 use self::event::{CudaTimestamps, Event};
 use self::function::Function;
-use self::memory::{DeviceMemory, Pinned};
+use self::memory::{DeviceMemory, Parked, Pinned};
 use self::stream::CudaStream;
 use self::survey::Card;
 use self::untouched::Untouched;
@@ -32,9 +34,16 @@ use crate::shader::ptx::{self, Ptx};
 
 pub(super) use self::survey::list;
 
+/// Less is read sooner from uncached memory than through another call to the driver.
+const LEAST_PARKED_BYTES: usize = 32 << 10;
+
 pub(super) fn open(index: u32) -> Result<Opened> {
     let api = Api::get()?;
     let card = Card::new(api, index)?;
+    start(api, &card, card.has_uncached_pinned_memory()?)
+}
+
+fn start(api: &'static Api, card: &Card, parks_downloads: bool) -> Result<Opened> {
     let (sm, workgroup_registers) = (card.supported_sm()?, card.workgroup_registers()?);
     let context = Arc::new(Context::new(api, card.handle)?);
     let _current = context.enter()?;
@@ -49,6 +58,7 @@ pub(super) fn open(index: u32) -> Result<Opened> {
             version: card.driver_version()?,
             workgroup_registers,
             multiprocessors: card.multiprocessors()?,
+            parks_downloads,
             epoch: Arc::new(epoch),
         }),
     })
@@ -78,6 +88,8 @@ struct CudaDriver {
     version: u32,
     workgroup_registers: u32,
     multiprocessors: u32,
+    /// Whether long downloads go through [`Parked`].
+    parks_downloads: bool,
     /// What timestamps count from.
     epoch: Arc<Event>,
 }
@@ -101,8 +113,11 @@ impl Driver for CudaDriver {
         DeviceMemory::allocate(&self.context, bytes).map(Handle::new)
     }
 
-    fn staging(&self, _: Transfer, bytes: usize) -> Result<Arc<dyn Staging>> {
+    fn staging(&self, transfer: Transfer, bytes: usize) -> Result<Arc<dyn Staging>> {
         let _current = self.context.enter()?;
+        if self.parks_downloads && transfer == Transfer::Download && bytes >= LEAST_PARKED_BYTES {
+            return Ok(Arc::new(Parked::allocate(&self.context, bytes)?));
+        }
         Ok(Arc::new(Pinned::allocate(&self.context, bytes)?))
     }
 

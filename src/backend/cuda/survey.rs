@@ -77,6 +77,11 @@ impl Card {
         answered(self.api, status).map(|()| version.max(0) as u32)
     }
 
+    /// A Tegra before Xavier is not coherent with the processor's cache, so pinned memory goes round that.
+    pub fn has_uncached_pinned_memory(&self) -> Result<bool> {
+        Ok(self.attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0 && self.sm()? < 72)
+    }
+
     pub fn workgroup_registers(&self) -> Result<u32> {
         self.attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)
     }
@@ -137,6 +142,7 @@ impl Card {
                 // These two keep a kernel's parameters within the driver's 4 KiB.
                 storage_buffers: 64,
                 uniform_buffers: 16,
+                buffers: None,
                 workgroup_bytes: plain_shared.max(opt_in_shared.unwrap_or(0)),
                 workgroup_threads: self.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
                 workgroup_size: [
@@ -155,6 +161,7 @@ impl Card {
                 compute_units: Some(self.multiprocessors()?),
                 cache_bytes: Some(self.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into()),
             },
+            compiler: None,
             like: None,
         })
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::counter::CompletionCounter;
 use super::gpu::Gpu;
 use super::memory::WgpuMemory;
+use super::pace::Load;
+use super::pipeline::Pipeline;
 use super::submitter::{Submitter, refused_batch};
 use super::survey::{MAX_UNIFORM_BYTES, MAX_UNIFORMS};
 use crate::backend::{BINDING_ALIGNMENT, Fence};
@@ -12,8 +14,8 @@ use crate::error::{Error, Result};
 
 const ARENA_BYTES: usize = (MAX_UNIFORM_BYTES * MAX_UNIFORMS) as usize;
 
-/// A batch goes out at this many commands, or this many threads, so the GPU is not kept waiting and
-/// no submit runs into a watchdog. The queue's own fences end most batches sooner.
+/// A batch goes out at this many commands, or this many threads, so the GPU is not kept waiting. The
+/// queue's own fences end most batches sooner, and so does the time of slow kernels.
 const MAX_COMMANDS: u32 = 192;
 const MAX_THREADS: u64 = 1 << 28;
 
@@ -26,8 +28,9 @@ pub(super) struct Batch {
     arena_data: Vec<u8>,
     commands: u32,
     threads: u64,
+    load: Load,
     pub counter: Option<CompletionCounter>,
-    submitter: Submitter,
+    pub submitter: Submitter,
     gpu: Arc<Gpu>,
 }
 
@@ -44,6 +47,7 @@ impl Batch {
             arena_data: Vec::new(),
             commands: 0,
             threads: 0,
+            load: Load::default(),
             counter,
             submitter: Submitter::new(gpu),
             gpu: Arc::clone(gpu),
@@ -66,6 +70,25 @@ impl Batch {
         self.commands += 1;
         self.threads = self.threads.saturating_add(threads);
         self.gpu.alive()
+    }
+
+    /// As [`admit`](Self::admit), for a launch of `workgroups`.
+    pub fn admit_launch(
+        &mut self,
+        arena_bytes: usize,
+        pipeline: &Pipeline,
+        workgroups: u64,
+    ) -> Result<()> {
+        let estimate = pipeline.cost.estimate(workgroups);
+        if !self.load.has_room_for(estimate) {
+            self.flush()?;
+        }
+        self.admit(
+            arena_bytes,
+            workgroups.saturating_mul(pipeline.workgroup_threads),
+        )?;
+        self.load.add(&pipeline.cost, workgroups, estimate);
+        Ok(())
     }
 
     /// Puts `bytes` in the arena, padded with zeros, and returns their offset.
@@ -122,13 +145,14 @@ impl Batch {
         if self.pass.is_some() {
             self.encoder();
         }
+        let load = std::mem::take(&mut self.load);
         let Some(encoder) = self.encoder.take() else {
             return self.gpu.alive();
         };
         (self.commands, self.threads) = (0, 0);
         let arena_data = self.arena_data.split_off(0);
         self.submitter
-            .submit(encoder, &self.arena, arena_data, refused)
+            .submit(encoder, &self.arena, arena_data, load, refused)
     }
 
     /// Submits the batch, and returns a fence behind it.

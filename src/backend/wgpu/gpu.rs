@@ -6,9 +6,12 @@ use parking_lot::Mutex;
 use wgpu::wgt::PollType;
 
 use super::bind_groups::BindGroups;
+use super::direct3d;
+use super::pace::Clock;
 use super::survey::wanted_features;
 use crate::backend::{lost, unavailable};
 use crate::error::{Error, ErrorKind, Result};
+use crate::info::ShaderCompiler;
 
 /// Some Vulkan drivers crash or hang when two threads create or destroy devices at once.
 static OPENING_OR_CLOSING: Mutex<()> = Mutex::new(());
@@ -17,6 +20,8 @@ pub(super) struct Gpu {
     pub bind_groups: BindGroups,
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    pub compiler: Option<ShaderCompiler>,
+    pub clock: Arc<Clock>,
     /// `wgpu::Device::poll` panics on a lost device; this one's returns the error.
     core: Arc<wgpu::wgc::device::Device>,
     /// The first loss, or the first error that took a whole batch with it.
@@ -68,9 +73,12 @@ impl Gpu {
     /// Sets no handler on the device. Every call that can fail is made in an error scope.
     pub fn around(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
         let core = device.as_core();
+        let core = core.ok_or_else(|| unavailable("the adapter is not a native one"))?;
         Ok(Self {
             bind_groups: BindGroups::default(),
-            core: core.ok_or_else(|| unavailable("the adapter is not a native one"))?,
+            compiler: direct3d::compiler(&wgpu::Adapter::from_core(core.adapter().clone())),
+            clock: Arc::new(Clock::new()),
+            core,
             device,
             queue,
             failure: Arc::default(),
@@ -141,7 +149,7 @@ impl Gpu {
 
     /// Whether `happened`, which a callback makes true, is so once those that are due have run.
     pub fn has_happened(&self, happened: impl Fn() -> bool) -> Result<bool> {
-        let polled = (!happened()).then(|| self.core.poll(PollType::Poll));
+        let polled = (!happened()).then(|| self.clock.polling(|| self.core.poll(PollType::Poll)));
         // A lost device runs its callbacks too, so this has to be read first.
         let has_happened = happened();
         self.alive()?;

@@ -3,11 +3,13 @@
 mod batch;
 mod bind_groups;
 mod counter;
+mod direct3d;
 mod floats;
 mod gpu;
 #[cfg(feature = "wgpu-31")]
 pub(crate) mod interop;
 mod memory;
+mod pace;
 mod pipeline;
 mod staging;
 mod stream;
@@ -101,6 +103,7 @@ impl Driver for WgpuDriver {
             // trust that nothing does.
             clamp_indices: self.gpu.is_adopted()
                 && program.options.bounds == BoundsPolicy::Unchecked,
+            bound_loops: !program.options.is_audited(),
         };
         // The writers of SPIR-V, MSL and HLSL recurse.
         let pipeline = with_deep_stack(|| {

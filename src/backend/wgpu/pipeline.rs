@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::bind_groups::ResourceId;
 use super::gpu::Gpu;
+use super::pace::Cost;
 use super::tables::Tables;
 use crate::error::{Error, ErrorKind, Result};
+use crate::info::ShaderCompiler;
 use crate::shader::SlotKind;
 
 /// How one argument reaches the pipeline.
@@ -25,6 +27,8 @@ pub(super) enum Route {
 pub(super) struct Checks {
     pub zero_workgroup_memory: bool,
     pub clamp_indices: bool,
+    /// Whether to count each loop's rounds, where the compiler assumes that loops end.
+    pub bound_loops: bool,
 }
 
 pub(super) struct Pipeline {
@@ -34,6 +38,7 @@ pub(super) struct Pipeline {
     pub id: ResourceId,
     pub routes: Vec<Route>,
     pub workgroup_threads: u64,
+    pub cost: Arc<Cost>,
     gpu: Arc<Gpu>,
 }
 
@@ -48,6 +53,9 @@ impl Pipeline {
     ) -> Result<Self> {
         if gpu.device.adapter_info().driver == "llvmpipe" {
             crate::shader::round_by_floor_and_ceil(&mut module);
+        }
+        if gpu.compiler == Some(ShaderCompiler::Fxc) {
+            crate::shader::rewrite_for_fxc(&mut module);
         }
         let mut dynamic_left = gpu
             .device
@@ -107,10 +115,10 @@ impl Pipeline {
             };
             // SAFETY: the bounds pass has guarded every index, unless the kernel is one of our own or its
             // author has promised, in an `unsafe` call, that it needs no guard. Loops are left unbounded
-            // only where the compiler does not assume that they end.
+            // only where they are known to end, or the compiler does not assume it.
             let module = unsafe {
                 let force_loop_bounding =
-                    gpu.device.adapter_info().backend != wgpu::Backend::Vulkan;
+                    added.bound_loops && gpu.device.adapter_info().backend != wgpu::Backend::Vulkan;
                 device.create_shader_module_trusted(
                     source,
                     wgpu::ShaderRuntimeChecks {
@@ -150,6 +158,7 @@ impl Pipeline {
                 id: ResourceId::new(),
                 routes,
                 workgroup_threads,
+                cost: Arc::default(),
                 gpu: Arc::clone(gpu),
             }
         })

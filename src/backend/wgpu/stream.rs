@@ -12,6 +12,7 @@ use super::gpu::Gpu;
 use super::memory::WgpuMemory;
 use super::pipeline::{Pipeline, Route};
 use super::staging::{Mappable, WgpuTimestamps};
+use super::submitter::refused_batch;
 use crate::backend::command::own;
 use crate::backend::{Argument, BINDING_ALIGNMENT, Command, Dispatch, Fence, Handle, Span, Stream};
 use crate::error::{Error, ErrorKind, Result};
@@ -21,6 +22,8 @@ use crate::shader::SlotKind;
 const ZERO_KERNEL_BYTES: u64 = 32 << 20;
 const ZERO_KERNEL_BYTES_PER_WORKGROUP: u64 = 8 << 10;
 
+const ZEROS_BYTES: u64 = 1 << 20;
+
 const SPLICE_BYTES: u64 = 16 << 20;
 const SPLICE_BYTES_PER_WORKGROUP: u64 = 512;
 
@@ -28,6 +31,8 @@ pub(super) struct WgpuStream {
     pub batch: Batch,
     /// `None` in software, where a kernel is far slower than the driver's clear.
     zero_kernel: Option<Handle>,
+    /// On DX12, where wgpu clears by copying from a buffer that it never writes. Windows zeroes that, and Wine does not.
+    zeros: Option<wgpu::Buffer>,
     splice_kernel: Handle,
     /// Kept from one launch to the next, to save allocating them.
     key: Vec<Bound>,
@@ -52,6 +57,13 @@ fn storage(span: Span) -> Argument {
     Argument::Storage { span, elements }
 }
 
+fn zeros(gpu: &Gpu) -> Result<wgpu::Buffer> {
+    let buffer = gpu.buffer("isogpu zeros", ZEROS_BYTES, STORAGE)?;
+    let write = |_: &_| (gpu.queue).write_buffer(&buffer, 0, &vec![0; ZEROS_BYTES as usize]);
+    gpu.scoped(refused_batch, write)?;
+    Ok(buffer)
+}
+
 impl WgpuStream {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
         let about = gpu.device.adapter_info();
@@ -61,11 +73,13 @@ impl WgpuStream {
             let source = include_str!("../../../shaders/memory/zero.wgsl");
             Pipeline::internal(gpu, "isogpu zero", source, &[written])
         });
+        let zeros = (about.backend == wgpu::Backend::Dx12).then(|| zeros(gpu));
         let source = include_str!("../../../shaders/memory/splice.wgsl");
         let slots = [written, read, (SlotKind::Uniform, 16)];
         Ok(Self {
             batch: Batch::new(gpu, counter.transpose()?)?,
             zero_kernel: zero_kernel.transpose()?.map(Handle::new),
+            zeros: zeros.transpose()?,
             splice_kernel: Handle::new(Pipeline::internal(gpu, "isogpu splice", source, &slots)?),
             key: Vec::new(),
             dynamic_offsets: Vec::new(),
@@ -124,11 +138,10 @@ impl WgpuStream {
             }
             _ => 0,
         });
-        let threads = (dispatch.workgroups.into_iter())
-            .fold(pipeline.workgroup_threads, |all, n| {
-                all.saturating_mul(n.into())
-            });
-        self.batch.admit(arena_bytes.sum(), threads)?;
+        let workgroups =
+            (dispatch.workgroups.into_iter()).fold(1u64, |all, n| all.saturating_mul(n.into()));
+        self.batch
+            .admit_launch(arena_bytes.sum(), pipeline, workgroups)?;
 
         let (key, dynamic_offsets, mut immediate) =
             (&mut self.key, &mut self.dynamic_offsets, Vec::new());
@@ -229,11 +242,15 @@ impl WgpuStream {
             }
             _ => {
                 self.batch.admit(0, words.bytes / 16)?;
-                (self.batch.encoder()).clear_buffer(
-                    buffer_of(&words)?,
-                    words.offset,
-                    Some(words.bytes),
-                );
+                let (encoder, target) = (self.batch.encoder(), buffer_of(&words)?);
+                let Some(zeros) = &self.zeros else {
+                    encoder.clear_buffer(target, words.offset, Some(words.bytes));
+                    return Ok(());
+                };
+                for done in (0..words.bytes).step_by(ZEROS_BYTES as usize) {
+                    let bytes = ZEROS_BYTES.min(words.bytes - done);
+                    encoder.copy_buffer_to_buffer(zeros, 0, target, words.offset + done, bytes);
+                }
                 Ok(())
             }
         }

@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::gpu::Gpu;
 use super::memory::WgpuMemory;
+use super::pace::Load;
 use crate::backend::Fence;
 use crate::error::{Error, Result};
 
@@ -37,6 +38,8 @@ struct Submission {
     encoder: wgpu::CommandEncoder,
     arena: Arc<WgpuMemory>,
     arena_data: Vec<u8>,
+    load: Load,
+    is_done: Arc<AtomicBool>,
     /// Of the batch before.
     after: Arc<WorkDone>,
 }
@@ -44,12 +47,18 @@ struct Submission {
 impl Submission {
     fn submit(self, refused: impl FnOnce() -> Error) -> Result<()> {
         let gpu = &self.arena.gpu;
+        let (clock, submitted) = (Arc::clone(&gpu.clock), Instant::now());
+        self.encoder.on_submitted_work_done(move || {
+            clock.ended(self.load, submitted);
+            self.is_done.store(true, Ordering::Release);
+        });
         gpu.scoped(refused, |_| {
             if !self.arena_data.is_empty() {
                 gpu.queue
                     .write_buffer(&self.arena.buffer, 0, &self.arena_data);
             }
-            gpu.queue.submit([self.encoder.finish()]);
+            let commands = self.encoder.finish();
+            gpu.clock.polling(|| gpu.queue.submit([commands]));
         })
     }
 }
@@ -84,16 +93,17 @@ impl Submitter {
         encoder: wgpu::CommandEncoder,
         arena: &Arc<WgpuMemory>,
         arena_data: Vec<u8>,
+        load: Load,
         refused: impl FnOnce() -> Error,
     ) -> Result<()> {
         let is_done = Arc::new(AtomicBool::new(false));
-        let flag = Arc::clone(&is_done);
-        encoder.on_submitted_work_done(move || flag.store(true, Ordering::Release));
         let gpu = Arc::clone(&arena.gpu);
         let submission = Submission {
             encoder,
             arena: Arc::clone(arena),
             arena_data,
+            load,
+            is_done: Arc::clone(&is_done),
             after: std::mem::replace(&mut self.last, Arc::new(WorkDone { is_done, gpu })),
         };
         let Some(held) = &self.held else {

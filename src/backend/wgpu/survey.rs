@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use wgpu::Features;
 
+use super::direct3d;
 use crate::backend::unavailable;
 use crate::error::Result;
 use crate::info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits};
@@ -41,7 +42,7 @@ pub(crate) fn wanted_features(adapter: &wgpu::Adapter) -> Features {
 
 /// A backend's adapters, hardware first. They are found once, so that their numbers never change.
 pub(super) fn adapters(backend: Backend) -> Result<&'static [wgpu::Adapter]> {
-    static FOUND: [OnceLock<Vec<wgpu::Adapter>>; 3] = [const { OnceLock::new() }; 3];
+    static FOUND: [OnceLock<Result<Vec<wgpu::Adapter>>>; 3] = [const { OnceLock::new() }; 3];
     let (found, backends, name) = match backend {
         Backend::Metal => (&FOUND[0], wgpu::Backends::METAL, "Metal"),
         Backend::Dx12 => (&FOUND[1], wgpu::Backends::DX12, "Direct3D 12"),
@@ -51,25 +52,38 @@ pub(super) fn adapters(backend: Backend) -> Result<&'static [wgpu::Adapter]> {
         return Err(unavailable(format!("this operating system has no {name}")));
     }
     let adapters = found.get_or_init(|| {
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-            backends,
-            flags: wgpu::InstanceFlags::empty().with_env(),
-            ..wgpu::InstanceDescriptor::new_without_display_handle()
-        });
-        let mut adapters = pollster::block_on(instance.enumerate_adapters(backends));
-        adapters.retain(|adapter| {
-            let abilities = adapter.get_downlevel_capabilities().flags;
-            abilities.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
-        });
+        let mut adapters = match backend {
+            Backend::Dx12 => direct3d::adapters()?,
+            _ => enumerate(backends, Default::default()),
+        };
         adapters.sort_by_key(|adapter| kind(&adapter.get_info()) as u8);
-        adapters
+        match adapters.is_empty() {
+            true => Err(unavailable(format!(
+                "no {name} driver is installed, or none has a GPU"
+            ))),
+            false => Ok(adapters),
+        }
     });
-    match adapters.is_empty() {
-        true => Err(unavailable(format!(
-            "no {name} driver is installed, or none has a GPU"
-        ))),
-        false => Ok(adapters),
-    }
+    adapters.as_deref().map_err(Clone::clone)
+}
+
+/// The adapters that can compute.
+pub(super) fn enumerate(
+    backends: wgpu::Backends,
+    backend_options: wgpu::BackendOptions,
+) -> Vec<wgpu::Adapter> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends,
+        backend_options,
+        flags: wgpu::InstanceFlags::empty().with_env(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let mut adapters = pollster::block_on(instance.enumerate_adapters(backends));
+    adapters.retain(|adapter| {
+        let abilities = adapter.get_downlevel_capabilities().flags;
+        abilities.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+    });
+    adapters
 }
 
 pub(in crate::backend) fn list(backend: Backend) -> Result<Vec<DeviceInfo>> {
@@ -88,6 +102,8 @@ pub(in crate::backend) fn list(backend: Backend) -> Result<Vec<DeviceInfo>> {
 
 fn kind(about: &wgpu::AdapterInfo) -> DeviceKind {
     match about.device_type {
+        // Wine's DX12 does not say that it runs on lavapipe.
+        _ if about.name.starts_with("llvmpipe") => DeviceKind::Software,
         wgpu::DeviceType::DiscreteGpu => DeviceKind::Discrete,
         wgpu::DeviceType::Cpu => DeviceKind::Software,
         _ => DeviceKind::Integrated,
@@ -121,6 +137,7 @@ pub(super) fn info(
         driver: format!("{} {}", about.driver, about.driver_info)
             .trim()
             .to_owned(),
+        compiler: direct3d::compiler(adapter),
         kind: kind(&about),
         limits: Limits {
             buffer_bytes: match (kind(&about), memory_bytes) {
@@ -140,6 +157,8 @@ pub(super) fn info(
             uniform_buffers: limits
                 .max_uniform_buffers_per_shader_stage
                 .min(MAX_UNIFORMS),
+            buffers: Some(limits.max_buffers_and_acceleration_structures_per_shader_stage)
+                .filter(|&most| most < u32::MAX),
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             workgroup_threads: limits.max_compute_invocations_per_workgroup,
             workgroup_size: [

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::counter::CompletionCounter;
 use super::*;
-use crate::backend::{Command, Span, Stream};
+use crate::backend::{Argument, Command, Dispatch, Span, Stream};
 use crate::error::ErrorKind;
 use crate::info::Backend;
+use crate::shader::SlotKind;
 
 /// A stream on the first adapter, and a buffer of two words.
 fn first_adapter() -> Option<(WgpuDriver, WgpuStream, Span)> {
@@ -87,4 +88,31 @@ fn the_completion_counter_notices_a_pass_that_never_ran() {
     let counter = stream.batch.counter.as_mut().unwrap();
     counter.count(&mut never_submitted.begin_compute_pass(&Default::default()));
     assert!(is_lost(sync(&mut stream)));
+}
+
+#[test]
+fn a_kernel_is_submitted_alone_until_it_has_been_timed() {
+    let Some((WgpuDriver { gpu, .. }, mut stream, span)) = first_adapter() else {
+        return;
+    };
+    let source = include_str!("../../../shaders/memory/count.wgsl");
+    let slots = [(SlotKind::Storage { writable: true }, 4)];
+    let kernel = Handle::new(Pipeline::internal(&gpu, "count", source, &slots).unwrap());
+    let launch = Command::Launch(Dispatch {
+        kernel,
+        workgroups: [1; 3],
+        indirect: None,
+        arguments: vec![Argument::Storage { span, elements: 2 }],
+    });
+    let takes_one_submit = |stream: &mut WgpuStream| {
+        let before = Arc::clone(&stream.batch.submitter.last);
+        // SAFETY: the kernel touches the first word of the span.
+        unsafe { stream.submit(&[launch.clone(), launch.clone()], None, 0) }.unwrap();
+        let is_held = Arc::ptr_eq(&before, &stream.batch.submitter.last);
+        assert_eq!(sync(stream), Ok(true));
+        is_held
+    };
+    assert!(!takes_one_submit(&mut stream));
+    // On a busy machine a launch can seem slow for a while.
+    assert!((0..100).any(|_| takes_one_submit(&mut stream)));
 }

@@ -14,6 +14,7 @@ use super::problem::{Precision, Problem, Task};
 use super::{Buffers, Norm, tables, wgsl};
 use crate::device::{Device, Kernel, Region};
 use crate::error::{Error, Result};
+use crate::ops::or_else_plainer;
 use crate::shader::Options;
 
 /// The longest spectrum that the host computes. Longer ones would hold up the plan, so the device does.
@@ -64,10 +65,17 @@ impl Executable {
         };
         gpu.cached((key, task, is_in_place, gpu.has_strict_float()), || {
             let machine = Machine::of(gpu, problem.precision);
-            Self::build(
-                gpu,
-                &machine,
-                &plan::plan(&machine, problem, task, is_in_place)?,
+            let build = |machine: &Machine| {
+                Self::build(
+                    gpu,
+                    machine,
+                    &plan::plan(machine, problem, task, is_in_place)?,
+                )
+            };
+            or_else_plainer(
+                "a transform",
+                || build(&machine),
+                || build(&machine.plainer()),
             )
         })
     }

@@ -66,6 +66,17 @@ impl CudaTile {
     }
 }
 
+/// How much a sort asks of the driver's compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Style {
+    /// The committed PTX.
+    Tuned,
+    /// WGSL, with its loops written out.
+    Unrolled,
+    /// WGSL, with small tiles and with its loops.
+    Plain,
+}
+
 /// How rows are sorted.
 #[derive(Clone, Copy)]
 pub(super) enum Method {
@@ -79,8 +90,8 @@ pub(super) enum Method {
 }
 
 impl Method {
-    fn choose(info: &DeviceInfo, has_ptx: bool, format: Format, rows: u64, row_len: u64) -> Self {
-        let has_ptx = has_ptx && (row_len > tiles::LONGEST_SHARED_ROW || rows == 1);
+    fn choose(info: &DeviceInfo, style: Style, format: Format, rows: u64, row_len: u64) -> Self {
+        let has_ptx = style == Style::Tuned && (row_len > tiles::LONGEST_SHARED_ROW || rows == 1);
         let cuda = |entry| {
             let kernels = CudaKernel::all_of(entry, format).filter(|_| has_ptx);
             kernels.filter_map(|kernel| CudaTile::largest(info, format, kernel))
@@ -102,7 +113,7 @@ impl Method {
         let Some(tile) = cuda("sort_sweep")
             .reduce(|first, larger| if is_filled(larger) { larger } else { first })
         else {
-            return Self::Radix(PortableTile::new(info, format));
+            return Self::Radix(PortableTile::new(info, format, style == Style::Plain));
         };
         // Smaller tiles end sooner, as long as they need no more waves of blocks.
         Self::CudaRadix(tile.shrunk(7, |len| waves(tile, len) <= waves(tile, tile.len().into())))
@@ -203,10 +214,10 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// For at least one row of at least one key. `has_ptx` allows the CUDA kernels.
+    /// For at least one row of at least one key.
     pub fn new(
         info: &DeviceInfo,
-        has_ptx: bool,
+        style: Style,
         format: Format,
         rows: u64,
         row_len: u64,
@@ -224,7 +235,7 @@ impl Plan {
             ));
         }
         let bindable = bindable.min(LONGEST_RUN);
-        let method = Method::choose(info, has_ptx, format, rows, row_len);
+        let method = Method::choose(info, style, format, rows, row_len);
         // The CUDA kernels take bare pointers, and keep to a binding's size only to imitate a device.
         let longest = match method {
             Method::CudaBlock(_) | Method::CudaRadix(_) if info.like.is_none() => LONGEST_RUN,
@@ -316,7 +327,7 @@ mod tests {
         real.limits.compute_units = Some(132);
         real.limits.binding_bytes = (1 << 32) - 4;
         profile.map_or(real.clone(), |name| {
-            Profile::load(name).unwrap().impose(&real)
+            Profile::load(name).unwrap().replace(&real)
         })
     }
 
@@ -335,7 +346,7 @@ mod tests {
         #[test]
         fn every_key_is_sorted_once_within_the_scratch_allowed(
             profile in prop::option::of(prop::sample::select(Profile::NAMES)),
-            has_ptx: bool,
+            style in prop::sample::select(&[Style::Tuned, Style::Unrolled, Style::Plain][..]),
             key_bytes in prop::sample::select(&[4, 8][..]),
             value_bytes in prop::sample::select(&[0, 4, 8][..]),
             (len_bits, row_share) in (1.0..31.5, 0.0..1.5f64),
@@ -343,7 +354,7 @@ mod tests {
             let row_len = 2f64.powf(len_bits * row_share.min(1.0)) as u64;
             let rows = (2f64.powf(len_bits) as u64 / row_len).max(1);
             let format = format(key_bytes, value_bytes);
-            let plan = Plan::new(&gpu(profile), has_ptx, format, rows, row_len).unwrap();
+            let plan = Plan::new(&gpu(profile), style, format, rows, row_len).unwrap();
 
             let mut next = 0;
             for step in &plan.steps {
@@ -362,7 +373,8 @@ mod tests {
     #[test]
     fn only_a_device_that_makes_progress_looks_back() {
         let looks_back = |name| {
-            let plan = Plan::new(&gpu(Some(name)), false, format(4, 0), 1, 1 << 20).unwrap();
+            let plan =
+                Plan::new(&gpu(Some(name)), Style::Unrolled, format(4, 0), 1, 1 << 20).unwrap();
             matches!(plan.method, Method::Radix(tile) if tile.look_back)
         };
         assert!(looks_back("jetson-nano"));
@@ -372,7 +384,7 @@ mod tests {
     #[test]
     fn a_row_that_the_look_back_cannot_count_is_merged() {
         let merges = |len| {
-            let plan = Plan::new(&gpu(None), true, format(4, 0), 1, len).unwrap();
+            let plan = Plan::new(&gpu(None), Style::Tuned, format(4, 0), 1, len).unwrap();
             plan.steps
                 .iter()
                 .any(|step| matches!(step, SortStep::Merge { .. }))

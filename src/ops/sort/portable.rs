@@ -9,7 +9,7 @@ use super::plan::SortBatch;
 use super::run::{Arrays, Tables};
 use super::tiles::{LABEL_ITEMS, MERGE_ITEMS, PortableTile, SHORT_ITEMS, THREADS};
 use crate::device::{Call, Device, Kernel, Length, Part, Region, Share};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::info::DeviceKind;
 use crate::shader::Options;
 
@@ -29,7 +29,7 @@ struct SortJob {
     chunk_tiles: u32,
     place: u32,
     lane_flip: u32,
-    padding: u32,
+    zero: u32,
 }
 
 impl SortJob {
@@ -59,6 +59,8 @@ pub(super) struct Form {
     pub format: Format,
     /// Whether the length is in device memory.
     pub is_counted: bool,
+    /// Whether it keeps its loops.
+    pub is_plain: bool,
 }
 
 /// One kernel of one form.
@@ -67,6 +69,7 @@ struct Recipe {
     name: &'static str,
     entry: &'static str,
     is_counted: bool,
+    is_plain: bool,
     is_float: bool,
     key_words: u32,
     value_words: u32,
@@ -74,11 +77,13 @@ struct Recipe {
 }
 
 impl Recipe {
-    fn new(name: &'static str, Form { format, is_counted }: Form, tile: PortableTile) -> Self {
+    fn new(name: &'static str, form: Form, tile: PortableTile) -> Self {
+        let format = form.format;
         Self {
             name,
             entry: "main",
-            is_counted,
+            is_counted: form.is_counted,
+            is_plain: form.is_plain,
             is_float: format.is_float(),
             key_words: format.key_bytes / 4,
             value_words: format.value_bytes / 4,
@@ -103,9 +108,14 @@ impl Recipe {
                 false => shader!("planned"),
             };
             match gpu.info().kind {
-                // It has no registers to gain, and is slow to compile.
+                // A loop costs FXC more than a short body does when it is written out.
+                _ if self.is_plain => source += &unroll(body, self.tile.items, 1),
+                // It has no registers to gain, and is slow to compile. lavapipe unrolls what it can count.
+                DeviceKind::Software if self.name == "sort/scatter" => {
+                    source += &hide_loop_starts(body);
+                }
                 DeviceKind::Software => source += body,
-                _ => source += &unroll(body, self.tile.items),
+                _ => source += &unroll(body, self.tile.items, usize::MAX),
             }
             let options = Options {
                 entry: Some(self.entry.to_owned()),
@@ -115,7 +125,12 @@ impl Recipe {
             };
             gpu.builtin_kernel(self.name, &source, options)
         };
-        Ok(Kernel::clone(&*gpu.cached(self, make)?))
+        // A rejection is kept too, so that the driver is not asked again for every sort.
+        let kept = gpu.cached(self, || match make() {
+            Err(error) if error.kind() != ErrorKind::KernelRejected => Err(error),
+            outcome => Ok(outcome),
+        });
+        Result::clone(&*kept?)
     }
 
     fn prelude(self) -> String {
@@ -142,9 +157,9 @@ impl Recipe {
     }
 }
 
-/// Writes out each loop over a thread's items. Its arrays stay in registers only under constant indices,
-/// and drivers do not reliably unroll a loop that holds barriers.
-fn unroll(source: &str, items: u32) -> String {
+/// Writes out each loop over a thread's items that has at most `most_lines`. Its arrays stay in registers only
+/// under constant indices, and drivers do not reliably unroll a loop that holds barriers.
+fn unroll(source: &str, items: u32, most_lines: usize) -> String {
     const HEAD: &str = "for (var i = 0u; i < ITEMS; i++) {";
     let (mut text, mut lines) = (String::new(), source.split_inclusive('\n'));
     while let Some(line) = lines.next() {
@@ -154,6 +169,10 @@ fn unroll(source: &str, items: u32) -> String {
         };
         let is_inside = |line: &&str| line.trim_end().strip_prefix(indent) != Some("}");
         let body: String = lines.by_ref().take_while(is_inside).collect();
+        if body.lines().count() > most_lines {
+            let _ = writeln!(text, "{line}{body}{indent}}}");
+            continue;
+        }
         for item in 0..items {
             let _ = write!(
                 text,
@@ -162,6 +181,15 @@ fn unroll(source: &str, items: u32) -> String {
         }
     }
     text
+}
+
+/// Keeps a compiler from counting the rounds of each loop that starts at zero.
+fn hide_loop_starts(source: &str) -> String {
+    let hide = |line: &str| match line.trim_start().starts_with("for (var ") {
+        true => line.replacen(" = 0u;", " = job.zero;", 1),
+        false => line.to_owned(),
+    };
+    source.split_inclusive('\n').map(hide).collect()
 }
 
 /// WGSL cannot leave a binding out, so those that a sort does not use get a word each.
@@ -389,6 +417,7 @@ pub(super) fn label(
     let form = Form {
         format,
         is_counted: true,
+        is_plain: false,
     };
     let recipe = Recipe::without_tables("sort/label", form, LABEL_ITEMS);
     let kernel = Recipe {

@@ -2,12 +2,13 @@
 //! failure of either leaves the input as it was.
 
 use super::key::Format;
-use super::plan::{Method, Plan, SortBatch, SortStep};
+use super::plan::{Method, Plan, SortBatch, SortStep, Style};
 use super::portable::Form;
 use super::{cpu, cuda, portable};
 use crate::backend::BINDING_ALIGNMENT;
 use crate::device::{Device, Length, Part, Region, Share};
 use crate::error::{ErrorKind, Result};
+use crate::ops::or_else_plainer;
 
 /// Keys and their values, on a device.
 #[derive(Clone)]
@@ -56,14 +57,47 @@ enum Kernels {
 }
 
 impl Kernels {
-    fn build(gpu: &Device, format: Format, method: Method, is_counted: bool) -> Result<Self> {
-        let form = Form { format, is_counted };
+    fn build(gpu: &Device, form: Form, method: Method) -> Result<Self> {
+        let format = form.format;
         Ok(match method {
             Method::Short => Self::Short(portable::Short::build(gpu, form)?),
             Method::Radix(tile) => Self::Radix(portable::Radix::build(gpu, form, tile)?),
             Method::CudaBlock(tile) => Self::CudaBlock(cuda::Block::build(gpu, format, tile)?),
             Method::CudaRadix(tile) => Self::CudaRadix(cuda::Radix::build(gpu, format, tile)?),
         })
+    }
+}
+
+/// Plans the fastest sort whose kernels the driver takes, and builds them.
+fn prepare(
+    gpu: &Device,
+    format: Format,
+    [rows, row_len]: [u64; 2],
+    is_counted: bool,
+) -> Result<(Plan, Kernels, Option<portable::Merge>)> {
+    let build = |style| {
+        let form = Form {
+            format,
+            is_counted,
+            is_plain: style == Style::Plain,
+        };
+        let plan = Plan::new(gpu.info(), style, format, rows, row_len)?;
+        let kernels = Kernels::build(gpu, form, plan.method)?;
+        let merge = (plan.spare_lens[1] > 0).then(|| portable::Merge::build(gpu, form));
+        Ok((plan, kernels, merge.transpose()?))
+    };
+    let portable = || match gpu.info().needs_small_kernels() {
+        true => build(Style::Plain),
+        false => or_else_plainer("a sort", || build(Style::Unrolled), || build(Style::Plain)),
+    };
+    // The committed PTX takes its lengths from the host.
+    if !gpu.runs_native_cuda() || is_counted {
+        return portable();
+    }
+    match build(Style::Tuned) {
+        // The refusal was logged when it was first met.
+        Err(error) if error.kind() == ErrorKind::KernelRejected => portable(),
+        outcome => outcome,
     }
 }
 
@@ -82,22 +116,7 @@ pub(super) fn sort(
     if gpu.runs_on_host() {
         return sort_on_host(gpu, format, row_len, data, length);
     }
-    let is_counted = length.is_some();
-    let prepare = |has_ptx| -> Result<(Plan, Kernels)> {
-        let plan = Plan::new(gpu.info(), has_ptx, format, len / row_len, row_len)?;
-        let kernels = Kernels::build(gpu, format, plan.method, is_counted)?;
-        Ok((plan, kernels))
-    };
-    // The committed PTX takes its lengths from the host.
-    let has_ptx = gpu.runs_native_cuda() && !is_counted;
-    let (plan, kernels) = match prepare(has_ptx) {
-        // A driver that cannot load the committed PTX still takes the translated WGSL.
-        Err(error) if has_ptx && error.kind() == ErrorKind::KernelRejected => prepare(false)?,
-        outcome => outcome?,
-    };
-    let form = Form { format, is_counted };
-    let merge = (plan.spare_lens[1] > 0).then(|| portable::Merge::build(gpu, form));
-    let merge = merge.transpose()?;
+    let (plan, kernels, merge) = prepare(gpu, format, [len / row_len, row_len], length.is_some())?;
     let [spare, second_spare] = plan
         .spare_lens
         .map(|len| Arrays::allocate(gpu, format, len));

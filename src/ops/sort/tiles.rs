@@ -22,6 +22,9 @@ const SCATTER_ITEMS: [u32; 3] = [15, 11, 7];
 /// The workgroup memory of those two besides their tiles and counters.
 const FIXED_BYTES: u32 = 1152;
 
+/// All the workgroup memory of a plain kernel, which is too little for `sweep.wgsl`.
+const PLAIN_BYTES: u32 = 16 << 10;
+
 /// A committed CUDA kernel.
 #[derive(Clone, Copy)]
 pub(super) struct CudaKernel {
@@ -100,11 +103,16 @@ pub(super) struct PortableTile {
 }
 
 impl PortableTile {
-    pub fn new(info: &DeviceInfo, format: Format) -> Self {
+    /// A plain one is small, and never looks back.
+    pub fn new(info: &DeviceInfo, format: Format, is_plain: bool) -> Self {
         const TEAM: u32 = 16;
         const BINS_BYTES: u32 = 1024;
 
-        let (limits, bytes) = (&info.limits, info.limits.workgroup_bytes);
+        let limits = &info.limits;
+        let bytes = match is_plain {
+            true => limits.workgroup_bytes.min(PLAIN_BYTES),
+            false => limits.workgroup_bytes,
+        };
         let sweep = SWEEP_SHAPES.into_iter().find(|&(threads, items)| {
             threads <= limits.workgroup_threads.min(limits.workgroup_size[0])
                 && threads * 64 <= limits.workgroup_registers.unwrap_or(u32::MAX)

@@ -7,6 +7,7 @@
 pub(super) mod builder;
 mod counts;
 mod entry;
+pub(super) mod fxc;
 mod helpers;
 pub(super) mod lookups;
 mod messages;

@@ -132,7 +132,10 @@ impl Printer<'_> {
             } => self.atomic(*result, *op, *ty, access),
             Statement::Subgroup { result, op } => self.subgroup(*result, *op),
             Statement::Barrier { scope, .. } => match scope {
-                Scope::Subgroup => emit!(self, "bar.warp.sync %active"),
+                Scope::Subgroup => {
+                    self.name_running_lanes();
+                    emit!(self, "bar.warp.sync %active");
+                }
                 Scope::Workgroup { .. } => emit!(self, "bar.sync 0"),
                 Scope::Memory { device: true } => emit!(self, "membar.gl"),
                 Scope::Memory { device: false } => emit!(self, "membar.cta"),
@@ -251,7 +254,7 @@ impl Printer<'_> {
         if let Some(stop) = stop.filter(|_| !exits.is_empty()) {
             let stays = self.temporary(Width::Bool);
             emit!(self, "setp.eq.u32 {stays}, %leaving, 0");
-            emit!(self, "vote.sync.ballot.b32 %active, {stays}, %active");
+            self.keep_lanes(stays);
             emit!(self, "@!{stays} bra {stop}");
         }
     }
@@ -266,7 +269,7 @@ impl Printer<'_> {
             } => {
                 let condition = self.in_register(*condition, Width::Bool);
                 let otherwise = self.new_label();
-                emit!(self, "vote.sync.ballot.b32 %active, {condition}, {entered}");
+                self.keep_lanes(condition);
                 emit!(self, "@!{condition} bra {otherwise}");
                 self.tracked_list(accept, end);
                 emit!(self, "bra {end}");

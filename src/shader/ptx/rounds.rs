@@ -43,7 +43,7 @@ impl Printer<'_> {
 
         // A barrier does not wait for a thread that has ended. It would wait for one that went on to
         // the next round, perhaps for ever. Built-in kernels are tested with the sanitiser.
-        let is_audited = self.program.options.skip_workgroup_zeroing;
+        let is_audited = self.program.options.is_audited();
         if !is_audited && Parting::may_skip_barrier(self.kernel, &self.program.slots) {
             return false;
         }

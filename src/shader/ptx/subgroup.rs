@@ -1,4 +1,7 @@
 //! Subgroup operations, among the lanes in `%active`.
+//!
+//! From `sm_70` on, an operation waits for the lanes that it names. Before that nothing waits, and the ISA defines
+//! it only if they are the very lanes that are running together. So there each operation names those.
 
 use std::fmt::Display;
 
@@ -19,7 +22,21 @@ struct Scan {
 }
 
 impl Printer<'_> {
+    /// Goes before each instruction that names `%active`, unless no lane can have parted since the last.
+    pub(super) fn name_running_lanes(&mut self) {
+        if !self.independent_threads {
+            emit!(self, "activemask.b32 %active");
+        }
+    }
+
+    /// Leaves in `%active` those of its lanes for which `condition` holds.
+    pub(super) fn keep_lanes(&mut self, condition: Term) {
+        self.name_running_lanes();
+        emit!(self, "vote.sync.ballot.b32 %active, {condition}, %active");
+    }
+
     pub(super) fn subgroup(&mut self, result: Register, op: Subgroup) {
+        self.name_running_lanes();
         let (to, width) = (self.register(result), self.kernel.registers[result.index()]);
         match op {
             Subgroup::Ballot { condition, word: 0 } => {

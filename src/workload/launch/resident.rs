@@ -38,6 +38,12 @@ impl PreparedKernel {
             .map_or(Ok(()), |name| Err(self.binding_error(name, "has no value")))
     }
 
+    /// The element type and shape of the array that fills `name`, a binding of fixed size, if that is used.
+    pub fn array_for(&self, name: &str) -> Result<Option<(DType, Vec<usize>)>> {
+        let form = self.find(name)?.map(|it| Packing::new(it).form_over(&[]));
+        Ok(form.map(|form| (form.dtype, form.shape)))
+    }
+
     /// How an array lies in the binding `name`, or `None` if the entry point does not use that.
     pub fn place(&self, name: &str, dtype: DType, shape: &[usize]) -> Result<Option<Placement>> {
         let Some(binding) = self.find(name)? else {

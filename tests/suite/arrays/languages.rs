@@ -41,6 +41,7 @@ fn kernels_are_valid_in_every_language() {
     gpu.keep_kernels();
     build(&gpu).unwrap();
     let kernels = gpu.built_kernels();
+    crate::compilers::save_built_in(&kernels);
     for language in [
         Language::Ptx,
         Language::Spirv,

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use isogpu::{CudaCompiler, Device, Error, ErrorKind, Language, Translator};
 
-use crate::random_kernels::generator::Random;
+use crate::random_kernels::Random;
 
 /// A kernel whose `body` starts on line 4.
 fn module(declarations: &str, body: &str) -> String {

@@ -85,6 +85,27 @@ fn batches_and_lines_larger_than_a_binding() {
     each_path(cramped(1024, 4096 + 256), large_data);
 }
 
+/// On DX12 these go to FXC itself, which fails on the written-out forms of the first three.
+#[test]
+fn the_kernels_that_are_written_for_fxc() {
+    let like = |builder: isogpu::DeviceBuilder| builder.like(Profile::load("dx12-fxc").unwrap());
+    each_path(like, |gpu| {
+        for len in [769, 1009, 1021, 106] {
+            Case::new(&[len], 3).in_place::<f32>(gpu);
+        }
+    });
+    on_the_executor(
+        |builder| like(builder).sanitize(true),
+        |gpu| {
+            rows_that_fit(gpu);
+            // With a storage barrier, and with the radices put in an order that needs none.
+            for len in [128, 1024, 2048] {
+                Case::new(&[len], 3).in_place::<f32>(gpu);
+            }
+        },
+    );
+}
+
 #[test]
 fn the_sanitiser_finds_nothing() {
     on_the_executor(
@@ -118,7 +139,7 @@ fn double_precision() {
 #[test]
 fn a_sample_of_lengths_under_every_profile() {
     let mut lengths = bits(7).map(|bits| 1 + (bits % 5000) as usize);
-    for name in Profile::NAMES {
+    for name in crate::common::distinct_profiles() {
         let sample: Vec<usize> = lengths.by_ref().take(4).collect();
         each_path(
             |builder| builder.like(Profile::load(name).unwrap()),

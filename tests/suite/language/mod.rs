@@ -1,7 +1,7 @@
 //! The language itself: what valid kernels compute, and what the others are told.
 
 mod modules;
-mod tint;
+pub mod tint;
 
 use isogpu::{Backend, ErrorKind, Feature, Language, Translator};
 

@@ -11,7 +11,7 @@ use super::{answers, refusals};
 use crate::common::skip_without;
 
 /// Tint's error for each of `sources`.
-fn errors(sources: &[&str]) -> Option<Vec<Option<String>>> {
+pub fn errors(sources: &[&str]) -> Option<Vec<Option<String>>> {
     if std::env::var_os("ISOGPU_TINT").is_none() {
         skip_without("Tint");
         return None;

@@ -1,5 +1,7 @@
 //! The CUDA backend against a mock of an old driver. Each test runs in a child process that loads it.
 
+mod cards;
+
 use std::process::Command;
 
 use isogpu::{Device, ErrorKind, Kernel, Result, Twin};
@@ -27,6 +29,18 @@ pub fn with_mock(mode: &str, body: impl FnOnce()) {
             return false;
         };
         assert!(status.success());
+        if mode == "beside-a-stub" {
+            // The same driver, lacking a symbol, under the name that a toolkit's stub has.
+            let mut rustc = Command::new("rustc");
+            rustc.args([
+                "--edition=2024",
+                "--crate-type=cdylib",
+                "--cfg=lacks_a_symbol",
+                "-o",
+            ]);
+            let rustc = rustc.args(["libcuda.so", "driver.rs"]).current_dir(&folder);
+            assert!(rustc.status().unwrap().success());
+        }
         child
             .env("LD_LIBRARY_PATH", folder.path())
             .env("ISOGPU_NVRTC", folder.path().join("absent"))

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{DOUBLE, ENDLESS, SORT, folder_with, this_isogpu};
+#[cfg(unix)]
+use super::this_isogpu;
+use super::{DOUBLE, ENDLESS, SORT, folder_with};
 use crate::run_command::Folder;
 
 /// Writes `to` as the report `from` with each section changed, under right checksums.

@@ -96,6 +96,24 @@ fn snapshots() {
 }
 
 #[test]
+fn before_sm_70_a_vote_names_the_lanes_that_are_running() {
+    let subgroups = Translator::new(include_str!("subgroups.wgsl")).unchecked();
+    let ptx = text(subgroups.compute_capability(61));
+    let lines = Vec::from_iter(ptx.lines().map(str::trim));
+    let votes = Vec::from_iter((0..lines.len()).filter(|&at| lines[at].starts_with("vote.sync")));
+    assert!(votes.len() >= 2, "{ptx}");
+    for at in votes {
+        let earlier = lines[..at].iter().rev();
+        let mut straight =
+            earlier.take_while(|line| !line.ends_with(':') && !line.contains("bra "));
+        assert!(
+            straight.any(|line| *line == "activemask.b32 %active;"),
+            "{ptx}"
+        );
+    }
+}
+
+#[test]
 fn vectors_move_whole_from_one_address() {
     let ptx = of_body(
         "@group(0) @binding(1) var<storage, read> pairs: array<vec2<f64>>;

@@ -3,7 +3,7 @@
 //! Their indices are wild, and are compared, clamped and changed under every shape of control flow, often with a
 //! limit that is off by one. The CPU executor checks every address, so it sees an access that has no guard.
 
-use super::generator::Random;
+use super::Random;
 
 pub const THREADS: u32 = 64;
 /// Of each array.

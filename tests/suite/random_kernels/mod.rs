@@ -2,13 +2,9 @@
 //!
 //! `ISOGPU_TEST_SEEDS=1000..6000` picks other kernels than the usual ones.
 
-mod expressions;
-pub mod generator;
 mod indices;
 mod mutation;
-mod statements;
 mod strict;
-mod types;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,9 +13,8 @@ use isogpu::{Backend, Device, DeviceId, ErrorKind, Feature, Language, Result, Tr
 
 use crate::common::{announce, device_ids, skip};
 use crate::portability::{complaint, has_checker};
-pub use generator::Random;
-use generator::{Dialect, MAX_CELL_BYTES, THREADS};
-use types::Scalar;
+pub use isogpu::random_kernels::Random;
+use isogpu::random_kernels::{self as generator, Dialect, MAX_CELL_BYTES, Scalar, THREADS};
 
 /// The driver's compiler dropped a negation from a chain of `min` or `max` in each of these.
 const ONCE_WRONG_ON_CUDA: [u64; 8] = [787, 1235, 1632, 1930, 2510, 2658, 2776, 4963];

@@ -1,6 +1,6 @@
 //! Damages a kernel's text a little, so that it often stays valid in a way that no author would write.
 
-use super::generator::Random;
+use super::Random;
 
 /// What the generator never writes.
 pub const SPECIMENS: &[&str] = &[

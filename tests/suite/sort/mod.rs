@@ -132,7 +132,7 @@ fn lengths_around_every_tile_boundary() {
         // CUDA's tiles are multiples of 512.
         let tiles: Vec<usize> = match gpu.info().is_hardware() {
             true => (512..=24_576).step_by(512).chain([256, 3840]).collect(),
-            false => vec![32, 128, 1024, 2048, 3840, 7680],
+            false => vec![32, 128, 1024, 2048, 3360, 3840, 7680],
         };
         let lens = tiles
             .into_iter()
@@ -162,7 +162,7 @@ fn every_spread_of_keys_over_many_tiles() {
 
 #[test]
 fn every_profile_sorts() {
-    for (seed, name) in (0..).zip(Profile::NAMES) {
+    for (seed, name) in (0..).zip(crate::common::distinct_profiles()) {
         each_path_with(
             |builder| builder.like(Profile::load(name).unwrap()),
             |gpu| {

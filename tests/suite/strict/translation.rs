@@ -8,11 +8,10 @@ use crate::portability::{complaint, has_checker};
 /// Also has the tools for SPIR-V and HLSL check the kernel.
 fn entry_point(source: &str) -> String {
     let translator = Translator::new(source).unchecked().strict_float(true);
-    for language in [Language::Spirv, Language::Hlsl] {
-        let code = translator.to(language).unwrap();
-        if has_checker(language) {
-            assert_eq!(complaint(language, &code), None);
-        }
+    crate::compilers::save_hlsl(&translator.to(Language::Hlsl).unwrap());
+    let code = translator.to(Language::Spirv).unwrap();
+    if has_checker(Language::Spirv) {
+        assert_eq!(complaint(Language::Spirv, &code), None);
     }
     let msl = String::from_utf8(translator.to(Language::Msl).unwrap()).unwrap();
     msl[msl.find("kernel void").unwrap()..].to_owned()

@@ -77,7 +77,9 @@ fn every_operation_is_valid_in_every_language() {
         Language::Hlsl,
     ] {
         let code = translator.to(language).unwrap();
-        if has_checker(language) {
+        if language == Language::Hlsl {
+            crate::compilers::save_hlsl(&code);
+        } else if has_checker(language) {
             assert_eq!(complaint(language, &code), None, "{language}");
         }
     }

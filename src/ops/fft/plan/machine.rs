@@ -13,6 +13,9 @@ const LEAST_PIPELINE_CACHE_BYTES: u64 = 32 * MIB;
 /// A binding may have to start this much early on wgpu.
 const BINDING_SLACK: u64 = 256;
 
+/// Each workgroup variable counts as a multiple of this many bytes.
+const WORKGROUP_ALIGNMENT: u32 = 16;
+
 /// Sizes are in complex points of one precision.
 #[derive(Clone, Debug)]
 pub(in crate::ops::fft) struct Machine {
@@ -29,6 +32,11 @@ pub(in crate::ops::fft) struct Machine {
     pub pipeline_points: Option<usize>,
     /// Whether `storageBarrier` costs no more than `workgroupBarrier`. On wgpu it waits for device memory.
     pub has_cheap_storage_barrier: bool,
+    /// Whether a thread's accesses to the tile are loops, where they would else be written out.
+    pub loops_over_tile: bool,
+    pub allows_rader: bool,
+    /// The most points in the tile of a convolution, whose kernel is twice as long as a transform's.
+    pub convolution_points: usize,
     /// The largest butterfly that a thread keeps in its registers.
     pub largest_radix: usize,
     /// Above this, a radix has to save two stages. Through wgpu, more threads with fewer points are faster.
@@ -43,6 +51,36 @@ impl Machine {
         match gpu.has_strict_float() {
             true => own.strict(),
             false => own,
+        }
+    }
+
+    /// What to plan for if the driver rejects a kernel: none of the rarer methods, and small butterflies. A strict
+    /// plan may only be written out differently, since another would give other bits.
+    pub fn plainer(&self) -> Self {
+        let loops = Self {
+            loops_over_tile: true,
+            ..self.clone()
+        };
+        if self.is_strict {
+            return loops;
+        }
+        Self {
+            workgroup_points: self.workgroup_points.min(self.points(16 * KIB)),
+            pipeline_points: None,
+            allows_rader: false,
+            largest_radix: 8,
+            easy_radix: 8,
+            largest_prime: 7,
+            ..loops
+        }
+    }
+
+    /// The machine as the tiles of a pipeline find it, beside the workgroup's ticket.
+    pub fn in_pipeline(&self) -> Self {
+        let ticket = self.points(WORKGROUP_ALIGNMENT as usize);
+        Self {
+            workgroup_points: self.workgroup_points.saturating_sub(ticket),
+            ..self.clone()
         }
     }
 
@@ -61,7 +99,10 @@ impl Machine {
             largest_radix: 16,
             easy_radix: 16,
             largest_prime: 17,
+            allows_rader: true,
+            convolution_points: usize::MAX,
             precision: self.precision,
+            loops_over_tile: self.loops_over_tile,
             has_cheap_storage_barrier: self.has_cheap_storage_barrier,
         }
     }
@@ -73,7 +114,13 @@ impl Machine {
         };
         // No API gives a thread's registers. GPUs with this much workgroup memory have 255 or more.
         let has_many_registers = limits.workgroup_bytes as usize >= 48 * KIB;
+        let is_small = info.needs_small_kernels();
+        let (workgroup_bytes, convolution_bytes) = match is_small {
+            true => (limits.workgroup_bytes.min(16 << 10), 8 << 10),
+            false => (limits.workgroup_bytes, u64::MAX),
+        };
         let (largest_radix, largest_prime) = match (has_many_registers, precision) {
+            _ if is_small => (16, 13),
             (true, Precision::Single) => (36, 47),
             (true, Precision::Double) => (25, 47),
             (false, _) => (16, 17),
@@ -94,7 +141,10 @@ impl Machine {
         Self {
             precision,
             is_strict: false,
-            workgroup_points: points(limits.workgroup_bytes.into()),
+            workgroup_points: points((workgroup_bytes & !(WORKGROUP_ALIGNMENT - 1)).into()),
+            convolution_points: points(convolution_bytes),
+            loops_over_tile: is_small,
+            allows_rader: true,
             workgroup_threads: limits.workgroup_threads.min(limits.workgroup_size[0]) as usize,
             workgroup_registers: limits.workgroup_registers.unwrap_or(1 << 16) as usize,
             binding_points: points(binding_bytes),
@@ -103,7 +153,9 @@ impl Machine {
                 .cache_bytes
                 .filter(|&bytes| can_pipeline && bytes >= LEAST_PIPELINE_CACHE_BYTES)
                 .map(points),
-            has_cheap_storage_barrier: driver.cheap_storage_barrier,
+            // Only wgpu's devices lack forward progress, so the sanitiser can check their plans under a profile.
+            has_cheap_storage_barrier: driver.cheap_storage_barrier
+                && info.has(Feature::ForwardProgress),
             compute_units: limits.compute_units.unwrap_or(32).max(1) as usize,
             largest_radix,
             easy_radix,

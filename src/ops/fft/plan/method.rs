@@ -51,7 +51,8 @@ impl Method {
         if let Some(direct) = with(Algorithm::Direct, len) {
             return Some(direct);
         }
-        let rader = (allows_rader && is_prime(len)).then(|| with(Algorithm::Rader, len - 1));
+        let rader = (allows_rader && machine.allows_rader && is_prime(len))
+            .then(|| with(Algorithm::Rader, len - 1));
         let padded = padded_lengths(len).filter(|&points| points <= machine.workgroup_points);
         (padded.filter_map(|points| with(Algorithm::Bluestein, points)))
             .chain(rader.flatten())

@@ -23,6 +23,7 @@ pub(super) use self::pass::{
 pub(super) use self::pipeline::{FftJob, PassPipeline};
 use self::split::{Demand, Factors, Split};
 pub(super) use self::tile::Tile;
+use super::numbers::prime_factors;
 use super::problem::{Problem, Task};
 use crate::error::{Error, Result};
 
@@ -74,9 +75,15 @@ pub(super) fn plan(
             ));
         }
     }
-    // A packed line and its spectrum must each fit in a binding.
+    let has_large_prime =
+        |&axis: &usize| prime_factors(problem.shape[axis]).last() > Some(&machine.largest_prime);
+    let most = match task == Task::Convolve || problem.axes.iter().any(has_large_prime) {
+        true => machine.workgroup_points.min(machine.convolution_points),
+        false => machine.workgroup_points,
+    };
     let machine = &Machine {
-        workgroup_points: machine.workgroup_points.min(machine.binding_points / 2),
+        // A packed line and its spectrum must each fit in a binding.
+        workgroup_points: most.min(machine.binding_points / 2),
         ..machine.clone()
     };
     let mut planner = Planner {

@@ -217,6 +217,10 @@ impl Pass {
         self.counts.iter().product()
     }
 
+    pub fn is_in_place(&self) -> bool {
+        self.source.operand.place == self.target.operand.place
+    }
+
     pub fn spectrum(&self) -> Option<&Operand> {
         match &self.action {
             Action::Convolve(spectrum) => Some(spectrum),

@@ -117,6 +117,13 @@ fn pipeline(machine: &Machine, steps: &[FftStep]) -> Option<FftJob> {
     {
         return None;
     }
+    let machine = &machine.in_pipeline();
+    let room = |step: &FftStep| step.tile.lines * step.tile.method.room();
+    if (steps.iter())
+        .any(|step| step.tile.uses_workgroup_memory() && room(step) > machine.workgroup_points)
+    {
+        return None;
+    }
     let subarrays = subarrays(steps)?;
     let subarray_points = steps
         .iter()

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::super::problem::Precision::{self, Double, Single};
-use super::super::{FftDescription, Norm, numbers};
+use super::super::{FftDescription, Norm, numbers, wgsl};
 use super::*;
 use crate::device::Device;
 use crate::info::{DeviceInfo, Profile};
@@ -38,7 +38,7 @@ fn machine_of(info: &DeviceInfo, precision: Precision) -> Machine {
 fn devices() -> Vec<DeviceInfo> {
     let like = Profile::NAMES
         .iter()
-        .map(|name| Profile::load(name).unwrap().impose(&h100()));
+        .map(|name| Profile::load(name).unwrap().replace(&h100()));
     like.chain([h100()]).collect()
 }
 
@@ -117,6 +117,7 @@ fn every_length_to_5000_under_every_profile() {
                 machine.workgroup_points,
                 machine.workgroup_threads,
                 machine.workgroup_registers,
+                machine.convolution_points,
             );
             if machines.contains(&manner) {
                 continue;
@@ -151,6 +152,63 @@ fn lines_and_batches_over_a_binding_under_every_profile() {
                 checked(&info, &problem(&[len], batch, Double), task, false);
             }
         }
+    }
+}
+
+/// A tile may fill workgroup memory to the last point, and a pipeline needs a word more.
+#[test]
+fn the_kernels_of_a_pipeline_fit_every_gpu_with_a_large_cache() {
+    let mut pipelines = 0;
+    for info in devices() {
+        let machine = machine_of(&info, Single);
+        let full = machine.workgroup_points;
+        let shapes = [
+            [3168, 128],
+            [full / 4, 128],
+            [full / 2, 64],
+            [full, 32],
+            [256, 256],
+        ];
+        for shape in shapes.iter().filter(|_| machine.pipeline_points.is_some()) {
+            for batch in [12, 100] {
+                for job in checked(&info, &problem(shape, batch, Single), Task::Forward, true).jobs
+                {
+                    let ticket = 16 * usize::from(job.pipeline.is_some());
+                    let tile = 8 * wgsl::generate(&machine, &job.kernel()).workgroup_points;
+                    let limit = info.limits.workgroup_bytes as usize;
+                    assert!(
+                        tile.next_multiple_of(16) + ticket <= limit,
+                        "{shape:?}: {job:?}"
+                    );
+                    pipelines += usize::from(job.pipeline.is_some());
+                }
+            }
+        }
+    }
+    assert!(pipelines >= 6, "{pipelines}");
+}
+
+#[test]
+fn a_kernel_has_the_same_barriers_whatever_they_cost() {
+    let barriers = |len, is_cheap| {
+        let machine = Machine {
+            has_cheap_storage_barrier: is_cheap,
+            ..machine_of(&h100(), Single)
+        };
+        let schedule = plan(
+            &machine,
+            &problem(&[len], 9999, Single),
+            Task::Forward,
+            true,
+        )
+        .unwrap();
+        (wgsl::generate(&machine, &schedule.jobs[0]).source)
+            .matches("storageBarrier")
+            .count()
+    };
+    for is_cheap in [false, true] {
+        // 16·16, in which each thread writes the points that it read, and 16·8.
+        assert_eq!((barriers(256, is_cheap), barriers(128, is_cheap)), (0, 1));
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) fn columns(machine: &Machine, method: &Method, total: usize) -> usize
 
 impl Tile {
     pub fn new(machine: &Machine, pass: &Pass, method: Method) -> Self {
-        let method = with_long_runs(machine, pass, method);
+        let method = with_equal_ends(machine, pass, with_long_runs(machine, pass, method));
         let runs = [&pass.source, &pass.target].map(|port| run(pass, &port.operand.address));
         let widest = runs[0].max(runs[1]);
         let butterflies = method.points() / method.largest_radix();
@@ -86,6 +86,10 @@ impl Tile {
             registers,
         }
     }
+
+    pub fn uses_workgroup_memory(&self) -> bool {
+        self.method.radices.len() > 1 || self.method.algorithm == Algorithm::Rader
+    }
 }
 
 /// How many consecutive lines lie closer together than the points of one.
@@ -105,6 +109,27 @@ fn with_long_runs(machine: &Machine, pass: &Pass, mut method: Method) -> Method 
         && let Some(small) = (2..=radix.isqrt()).rfind(|&small| radix.is_multiple_of(small))
     {
         method.radices = vec![radix / small, small];
+    }
+    method
+}
+
+/// Where the first and the last radix are equal, a thread writes the very points that it read, so a pass in place
+/// needs no `storageBarrier`.
+fn with_equal_ends(machine: &Machine, pass: &Pass, mut method: Method) -> Method {
+    let is_free = machine.has_cheap_storage_barrier || !pass.is_in_place();
+    // A convolution ends in its first stage anyway, and a strict plan is the same on every device.
+    let is_fixed =
+        method.algorithm != Algorithm::Direct || pass.spectrum().is_some() || machine.is_strict;
+    let radices = &mut method.radices;
+    if !is_free
+        && !is_fixed
+        && radices.first() != radices.last()
+        && let Some(at) = radices.windows(2).position(|pair| pair[0] == pair[1])
+    {
+        let radix = radices[at];
+        radices.drain(at..at + 2);
+        radices.insert(0, radix);
+        radices.push(radix);
     }
     method
 }

@@ -5,6 +5,7 @@
 //! through the same stages, so its spectrum is never put in order.
 
 mod butterfly;
+mod exchange;
 mod layout;
 mod pipeline;
 mod ports;
@@ -57,6 +58,7 @@ struct Generator<'a> {
     pass: &'a Pass,
     tile: &'a Tile,
     is_strict: bool,
+    loops_over_tile: bool,
     layout: Layout,
     out: &'a mut Writer,
     table: &'a mut Vec<Complex64>,
@@ -70,7 +72,7 @@ pub(super) fn generate(machine: &Machine, job: &FftJob) -> Generated {
     out.line("let workgroup = group.y * launch.grid_width + group.x;");
     match &job.pipeline {
         Some(pipeline) => pipeline::write(&mut out, job, pipeline, |out, step| {
-            kernel.step(machine, out, step)
+            kernel.step(&machine.in_pipeline(), out, step)
         }),
         None => {
             out.line(format_args!(
@@ -98,17 +100,16 @@ impl Generated {
             pass: &step.pass,
             tile: &step.tile,
             is_strict: machine.is_strict,
+            loops_over_tile: machine.loops_over_tile,
             layout: Layout::new(machine, &step.tile, &accesses),
             out,
             table: &mut self.table,
             slots: &mut self.slots,
             parts: FxHashMap::default(),
         };
-        let is_in_place = step.pass.source.operand.place == step.pass.target.operand.place;
+        let overwrites_others = stages::overwrites_other_threads(step, &visits);
         for (index, visit) in visits.iter().enumerate() {
-            // A load is over once its value is in workgroup memory, so no store can overtake it. The
-            // sanitiser cannot know that.
-            if index == 1 && is_in_place && machine.has_cheap_storage_barrier {
+            if index == 1 && overwrites_others {
                 generator.out.line("storageBarrier();");
             }
             if index > 0 {

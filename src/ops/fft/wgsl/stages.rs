@@ -5,6 +5,7 @@ use super::super::numbers::generator_powers;
 use super::super::plan::{Algorithm, FftStep};
 use super::super::tables::{chirp, chirp_spectrum, rader_spectrum, root};
 use super::butterfly::butterfly;
+use super::exchange::Elements;
 use super::layout::other_digits;
 use super::ports::{Holds, Points};
 use super::writer::Value;
@@ -109,6 +110,20 @@ pub(super) fn visits(FftStep { pass, tile }: &FftStep) -> Vec<Visit> {
     }
 }
 
+/// Whether a thread may write what another has read from device memory, so that a barrier has to order the two.
+pub(super) fn overwrites_other_threads(FftStep { pass, tile }: &FftStep, visits: &[Visit]) -> bool {
+    let points_of = |visit: &Visit| match *visit {
+        Visit::Gather => (None, tile.source_run),
+        Visit::Scatter => (None, tile.target_run),
+        Visit::Stage { stage, run, .. } => (Some(tile.method.radices[stage]), run),
+    };
+    let (source, target) = (&pass.source, &pass.target);
+    let writes_own_points = visits.first().map(points_of) == visits.last().map(points_of)
+        && (&source.operand, source.is_real) == (&target.operand, target.is_real)
+        && !source.edge.as_ref().is_some_and(|edge| edge.is_mirrored);
+    pass.is_in_place() && !writes_own_points
+}
+
 impl Generator<'_> {
     pub(super) fn visit(&mut self, visit: &Visit) {
         match visit {
@@ -168,13 +183,6 @@ impl Generator<'_> {
         self.out.close();
     }
 
-    fn in_tile(&self, index: String) -> String {
-        match self.layout.swizzle {
-            Some((shift, mask)) => format!("tile[({index}) ^ ((({index}) >> {shift}u) & {mask}u)]"),
-            None => format!("tile[{index}]"),
-        }
-    }
-
     fn stage(&mut self, stage: usize, run: usize, operations: &[Operation]) {
         let radices = &self.tile.method.radices;
         let radix = radices[stage];
@@ -186,27 +194,19 @@ impl Generator<'_> {
                 terms.push(times(&coordinate, this.layout.strides[digit]));
                 faster *= radices[digit];
             }
-            let (slot, stride) = (
-                this.out.bind("slot", terms.join(" + ")),
-                this.layout.strides[stage],
-            );
-            let element = |this: &Self, index: usize| this.in_tile(plus(&slot, index * stride));
-
-            let mut values = Vec::new();
-            if operations[0] != Operation::Read {
-                for index in 0..radix {
-                    let element = element(this, index);
-                    values.push(this.out.load(element));
-                }
-            }
+            let elements = Elements::Strided {
+                first: this.out.bind("slot", terms.join(" + ")),
+                stride: this.layout.strides[stage],
+            };
+            let mut values = match operations[0] {
+                Operation::Read => Vec::new(),
+                _ => this.load_from_tile(&elements, radix),
+            };
             for &operation in operations {
                 values = this.operate(operation, stage, points, line_start, values);
             }
             if operations.last() != Some(&Operation::Write) {
-                for index in finishing_order(radix) {
-                    let (element, value) = (element(this, index), this.out.print(values[index]));
-                    this.out.line(format_args!("{element} = {value};"));
-                }
+                this.store_to_tile(&elements, &values, finishing_order(radix));
             }
         });
     }
@@ -333,8 +333,8 @@ impl Generator<'_> {
         }
     }
 
-    /// Runs `body` for all points of the tile, with the element of workgroup memory for each.
-    fn each_permuted(&mut self, run: usize, body: impl FnOnce(&mut Self, &Points, Vec<String>)) {
+    /// Runs `body` for all points of the tile, with their elements of workgroup memory.
+    fn each_permuted(&mut self, run: usize, body: impl FnOnce(&mut Self, &Points, Elements)) {
         let (len, tile) = (self.pass.len, self.tile);
         let step = (tile.threads / tile.lines)
             .max(4)
@@ -350,14 +350,7 @@ impl Generator<'_> {
         }
         self.each_item(run, step, count, |this, points, line_start| {
             let line = this.out.bind("slot", line_start);
-            let elements = (0..count).map(|index| {
-                let slot = this.out.bind(
-                    "slot",
-                    format_args!("slots[{}]", plus(&points.first, start + index * step)),
-                );
-                format!("tile[{line} + {slot}]")
-            });
-            let elements = elements.collect();
+            let elements = this.look_up(line, plus(&points.first, start), points);
             body(this, points, elements);
         });
     }
@@ -365,19 +358,22 @@ impl Generator<'_> {
     fn gather(&mut self) {
         self.each_permuted(self.tile.source_run, |this, points, elements| {
             let values = this.read(points);
-            for (index, (element, value)) in elements.into_iter().zip(values).enumerate() {
-                let store = format!("{element} = {};", this.out.print(value));
-                this.do_if(&points.is_below(index, this.pass.len), &store);
+            let whole = this.pass.len / points.step;
+            this.store_to_tile(&elements, &values[..whole], 0..whole);
+            if let Some(&last) = values.get(whole) {
+                let store = format!(
+                    "{} = {};",
+                    this.element(&elements, whole),
+                    this.out.print(last)
+                );
+                this.do_if(&points.is_below(whole, this.pass.len), &store);
             }
         });
     }
 
     fn scatter(&mut self) {
         self.each_permuted(self.tile.target_run, |this, points, elements| {
-            let values = elements
-                .into_iter()
-                .map(|element| this.out.load(element))
-                .collect();
+            let values = this.load_from_tile(&elements, points.count);
             this.write(points, values);
         });
     }

@@ -100,6 +100,10 @@ fn shuffled<E: Copy>(table: &[E], frequencies: &[u32]) -> impl Iterator<Item = E
 fn if_it_fits<T>(built: Result<T>) -> Result<Option<T>> {
     match built {
         Err(error) if error.kind() == ErrorKind::LimitExceeded => Ok(None),
+        Err(error) if error.kind() == ErrorKind::KernelRejected => {
+            tracing::warn!(%error, "the driver rejected a fused kernel, so separate ones are tried");
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
