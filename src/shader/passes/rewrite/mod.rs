@@ -340,6 +340,14 @@ impl<'a, 'b> Rewriter<'a, 'b> {
                 arg,
                 ..
             } => self.values[old.index()] = Some(self.unpack_bytes(arg, fun)),
+            Expression::Math {
+                fun: MathFunction::Unpack2x16snorm,
+                ..
+            } => self.values[old.index()] = Some(self.at_least_minus_one(old, VectorSize::Bi)),
+            Expression::Math {
+                fun: MathFunction::Unpack4x8snorm,
+                ..
+            } => self.values[old.index()] = Some(self.at_least_minus_one(old, VectorSize::Quad)),
             Expression::As { expr, target } => {
                 let widened = self.widen_with_own_sign(expr, target);
                 self.values[old.index()] = Some(self.code.convert(widened, target));
@@ -381,6 +389,21 @@ impl<'a, 'b> Rewriter<'a, 'b> {
         });
         let at_top = self.code.binary(BinaryOperator::ShiftLeft, copies, up);
         self.code.binary(BinaryOperator::ShiftRight, at_top, down)
+    }
+
+    /// naga's HLSL unpacks the least integer to a little under -1.
+    fn at_least_minus_one(&mut self, old: Value, size: VectorSize) -> Value {
+        let unpacked = self.copy(old);
+        let unpacked = self.code.value(unpacked);
+        let value = self.code.value(Expression::Literal(Literal::F32(-1.0)));
+        let least = self.code.value(Expression::Splat { size, value });
+        self.code.value(Expression::Math {
+            fun: MathFunction::Max,
+            arg: unpacked,
+            arg1: Some(least),
+            arg2: None,
+            arg3: None,
+        })
     }
 
     /// WGSL takes a shift's count modulo the width. SPIR-V leaves a larger one undefined, and naga
