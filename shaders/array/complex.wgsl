@@ -75,7 +75,7 @@ fn expm1_C(z: C) -> C {
     let far = exp_C(z);
     let half = cis_T(0.5 * z.y).y;
     let drop = 2.0 * half * half;
-    let near = expm1_T(z.x) * subtract_T(1.0, drop) - drop;
+    let near = select(expm1_T(z.x) * subtract_T(1.0, drop), 0.0, z.x == 0.0) - drop;
     return vec2(select(subtract_T(far.x, 1.0), near, abs(z.x) < 1.0), far.y);
 }
 
@@ -134,7 +134,8 @@ fn sinh_C(z: C) -> C {
 
 fn cosh_C(z: C) -> C {
     let value = hyperbolic_times_T(z.x, cis_T(z.y).yx).yx;
-    let nothing = negative_if_T(0.0, signbit_T(z.x) != signbit_T(z.y));
+    // A driver may take a choice between the constants 0 and -0 for no choice.
+    let nothing = copysign_T(0.0, negative_if_T(z.x, signbit_T(z.y)));
     let is_real = (z.y == 0.0) | ((z.x == 0.0) & !isfinite_T(z.y));
     return vec2(select(value.x, infinity_T(), isinf_T(z.x) & !isfinite_T(z.y)), select(value.y, nothing, is_real));
 }

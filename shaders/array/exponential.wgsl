@@ -97,8 +97,12 @@ fn log1p_T(x: T) -> T {
 }
 
 fn logaddexp_T(a: T, b: T) -> T {
-    let sum = maximum_T(a, b) + log1p_T(exp_T(-abs(subtract_T(a, b))));
-    return select(sum, a + LN_2, a == b);
+    let top = maximum_T(a, b);
+    let distance = abs(subtract_T(a, b));
+    // Beside a tiny number even a subnormal term counts, and a device may flush it.
+    let lift = select(0, DIGITS_T, (abs(top) < TINY_T) & (distance > T(BIAS_T / 2)));
+    let sum = add_T(scale_T(top, lift), log1p_T(exp_shifted_T(-distance, 0.0, lift)));
+    return select(scale_T(sum, -lift), a + LN_2, a == b);
 }
 
 fn pow_T(x: T, y: T) -> T {

@@ -154,37 +154,49 @@ fn nextafter_f16(x: f32, toward: f32) -> f32 {
     return select(moved, nan_f32(), isnan_f32(x) | isnan_f32(toward));
 }
 
-// The exact remainder with the sign of `a`, by long division.
-fn fmod_T(a: T, b: T) -> T {
-    let divisor = abs_T(b);
-    let is_defined = isfinite_T(a) & !isnan_T(b) & (b != 0.0);
-    var rest = select(T(0), abs_T(a), is_defined);
+// The exact remainder of two positive numbers, by long division.
+fn rest_T(dividend: T, divisor: T) -> T {
+    var rest = dividend;
     let lowest = exponent_T(divisor);
     let digits = scale_T(divisor, -lowest);
     // The count ends the loop on a device that flushes a subnormal in one operation and not in another.
-    for (var turn = 0; is_defined & (rest >= divisor) & (turn < 3 * BIAS_T); turn++) {
+    for (var turn = 0; (rest >= divisor) & (turn < 3 * BIAS_T); turn++) {
         let place = exponent_T(rest);
         let part = scale_T(digits, place);
         rest = subtract_T(rest, select(part, scale_T(digits, place - 1), part > rest));
     }
-    return select(nan_T(), copysign_T(rest, a), is_defined);
+    return rest;
+}
+
+// The exponent that keeps a tiny divisor's remainders from being subnormal, and flushed.
+fn lift_T(divisor: T) -> i32 { return select(0, DIGITS_T, abs_T(divisor) < TINY_T); }
+
+// The exact remainder with the sign of `a`, scaled by `lift(b)`.
+fn lifted_fmod_T(a: T, b: T) -> T {
+    let is_defined = isfinite_T(a) & !isnan_T(b) & (b != 0.0);
+    let divisor = select(T(1), scale_T(abs_T(b), lift_T(b)), is_defined);
+    let coarse = rest_T(select(T(0), abs_T(a), is_defined), divisor);
+    return select(nan_T(), copysign_T(rest_T(scale_T(coarse, lift_T(b)), divisor), a), is_defined);
 }
 
 fn is_rounded_up_T(rest: T, divisor: T) -> bool { return not_equal_T(rest, 0.0) & ((rest < 0.0) != (divisor < 0.0)); }
 
 fn remainder_T(a: T, b: T) -> T {
-    let rest = fmod_T(a, b);
-    return select(select(rest, add_T(rest, b), is_rounded_up_T(rest, b)), copysign_T(0.0, b), rest == 0.0);
+    let rest = lifted_fmod_T(a, b);
+    let lifted = select(rest, add_T(rest, scale_T(b, lift_T(b))), is_rounded_up_T(rest, b));
+    return select(scale_T(lifted, -lift_T(b)), copysign_T(0.0, b), equal_T(rest, 0.0));
 }
 
 // The quotient that goes with `remainder`, as in Python.
 fn floor_divide_T(a: T, b: T) -> T {
-    let rest = fmod_T(a, b);
-    let near = subtract_T(divide_T(subtract_T(a, rest), b), select(T(0), T(1), is_rounded_up_T(rest, b)));
+    let rest = lifted_fmod_T(a, b);
+    let multiple = subtract_T(a, scale_T(rest, -lift_T(b)));
+    let near = subtract_T(divide_T(multiple, b), select(T(0), T(1), is_rounded_up_T(rest, b)));
     let low = floor_T(near);
     let quotient = divide_T(a, b);
     let whole = select(select(low, low + 1.0, near - low > 0.5), copysign_T(0.0, quotient), near == 0.0);
-    return select(whole, quotient, b == 0.0);
+    // For an infinity the standard has the plain quotient, where Python has NaN or -1.
+    return select(whole, quotient, (b == 0.0) | isinf_T(a) | isinf_T(b));
 }
 
 fn hypot_T(a: T, b: T) -> T {

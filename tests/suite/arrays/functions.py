@@ -86,6 +86,8 @@ def reference(name: str, inputs: tuple[Host, ...]) -> Host:
                 (power < 0) & (np.abs(x) != 1), 0, x ** np.where(power < 0, power & 1, power)
             )
     want = np.asarray(getattr(np, name)(*inputs))
+    if name == "floor_divide" and x.dtype.kind == "f":
+        want = np.where(np.isinf(x) | np.isinf(inputs[1]), x / inputs[1], want)
     if name == "nextafter":
         want = np.where(x == inputs[1], inputs[1], want).astype(want.dtype)
     if name in ULPS and x.dtype.kind in "fc":
