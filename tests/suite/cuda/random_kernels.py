@@ -60,7 +60,7 @@ MEETINGS = """
 LITERALS = {
     "u": "0u 1u 2u 7u 255u 1000u 0x8000u 0x7fffffffu 0x80000000u 0xffffffffu 0x9e3779b9u t.id t.lane",
     "l": "1ull 0xffffffffull 0x100000000ull 0x8000000000000000ull 0xda942042e4dd58b5ull",
-    "f": "1.0f 0.1f -2.5f 3e9f 1e-39f",
+    "f": "1.0f 0.1f (-2.5f) 3e9f 1e-39f",
     "d": "1.0 0.1 -2.5 1e18",
 }
 VARIABLES = {"u": 4, "l": 2, "f": 2, "d": 1}
