@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 
-def rows(xp: Any, side: int) -> dict[str, Callable[[], Any]]:
-    a, b = xp.random.default_rng(1).random((2, side, side), dtype=xp.float32) * 4 - 2
+def rows(xp: Any, a: Any, b: Any) -> dict[str, Callable[[], Any]]:
+    side = len(a)
     start = a[: side // 4] + 1j * b[: side // 4]
     linear = xp.exp(xp.arange(side, dtype=xp.float32) * (2j * xp.pi / side))
     tiny_a, tiny_b = a[0, :1000].copy(), b[0, :1000].copy()
@@ -70,7 +70,8 @@ def main() -> None:
         family, row, side = name.split("/")
         library = "cupy" if family == "array" else "numpy"
         xp = importlib.import_module(library)
-        work = rows(xp, int(side)).get(row)
+        data = xp.random.default_rng(1).random((2, int(side), int(side)), dtype=xp.float32) * 4 - 2
+        work = rows(xp, *data).get(row)
         if work is None:
             continue
         if library == "cupy":

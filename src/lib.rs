@@ -65,11 +65,11 @@ mod workload;
 pub use array::Array;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use cli::cli_main;
+pub use cli::{cli_embedded, cli_main};
 pub use device::{
-    Buffer, Call, Device, DeviceBuilder, Extent, Faults, Kernel, KernelBuilder, KernelTime,
-    MemoryUse, Pending, PrintedLine, Printout, Profiler, Recovered, Sequence, Skipped, Survey,
-    Trace, UntypedBuffer, View, ViewMut,
+    Buffer, Call, CallSite, Device, DeviceBuilder, Extent, Faults, Kernel, KernelBuilder,
+    KernelTime, MemoryUse, Pending, PrintedLine, Printout, Profiler, Recovered, Sequence, Skipped,
+    Survey, Trace, UntypedBuffer, View, ViewMut,
 };
 pub use device::{Image, ImageBuilder, ImageView, ImageViewMut};
 pub use error::{Error, ErrorKind, Result};
@@ -82,7 +82,9 @@ pub use num_complex::Complex;
 pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
 pub use ops::scan::{Reduction, Scanner};
 pub use ops::sort::{Number, Sorter};
-pub use parity::{Agreement, Comparable, Disagreement, assert_devices_agree, assert_values_agree};
+pub use parity::{
+    Agreement, Comparable, Comparison, Disagreement, assert_devices_agree, assert_values_agree,
+};
 pub use shader::{AddressMode, CompareFunction, FilterMode, ImageFormat, Sampler};
 pub use shader::{CudaCompiler, Language, Translator, Twin, read_kernel};
 pub use workload::propagate;

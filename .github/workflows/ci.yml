@@ -61,3 +61,26 @@ jobs:
         with:
           name: isogpu-Linux-ARM64
           path: target/cross/aarch64-unknown-linux-gnu/release/isogpu
+
+  wheel:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - uses: PyO3/maturin-action@v1
+        with:
+          args: --release --out dist
+          manylinux: auto
+      - run: pip install dist/*.whl pytest scipy && python -m pytest python/tests
+        shell: bash
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ runner.os }}-${{ runner.arch }}
+          path: dist

@@ -16,6 +16,7 @@ use super::graph::{Expr, Node, State};
 use super::kernel::Engine;
 use super::op::Op;
 use crate::Result;
+use crate::device::Caller;
 
 /// A chain this costly is cut at its least mark, and one of [`MAX_DEPTH`] wherever it is.
 const LONG_DEPTH: u16 = 64;
@@ -116,8 +117,8 @@ impl Expr {
     /// Its history, after storing as much of it as keeps it within bounds.
     #[track_caller]
     pub fn shortened(&self, engine: &Engine) -> Result<History> {
-        let caller = Location::caller();
-        let site = FxBuildHasher.hash_one((self.op(), caller.line(), caller.column())) as u32;
+        let (inner, outer) = (Location::caller(), Caller::current().position());
+        let site = FxBuildHasher.hash_one((self.op(), inner.line(), inner.column(), outer)) as u32;
         let most_sources = MAX_SOURCES.min(engine.machine.inputs);
         let history = self.history(site);
         if !history.is_due() && history.sources.len() <= most_sources {

@@ -28,6 +28,24 @@ pub(crate) use self::fence::{Fence, Staging, Timestamps, Transfer};
 /// The offset that every backend can bind a buffer at.
 pub(crate) const BINDING_ALIGNMENT: u64 = 256;
 
+/// An application's memory is taken as a view of an aligned allocation, since kernels rely on the alignment of
+/// those. This is where that view starts, in whole elements of `element` bytes.
+fn foreign_offset(address: u64, bytes: u64, element: u64) -> Result<u64> {
+    let skew = if bytes > 0 {
+        address % BINDING_ALIGNMENT
+    } else {
+        0
+    };
+    let mut offsets = (0..BINDING_ALIGNMENT).map(|elements| elements * element);
+    offsets
+        .find(|offset| offset % BINDING_ALIGNMENT == skew)
+        .ok_or_else(|| {
+            Error::invalid_argument(format!(
+                "{address:#x} is not aligned for elements of {element} bytes"
+            ))
+        })
+}
+
 /// What differs between drivers, beyond a device's features and limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Capabilities {

@@ -19,6 +19,7 @@ mod sort;
 mod translate;
 mod worker;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -112,7 +113,17 @@ impl Status {
 /// The whole of the `isogpu` binary. It is here to reach the crate's private modules, and is not API.
 pub fn cli_main() -> ExitCode {
     quieten_wayland();
-    let status = match Cli::try_parse() {
+    ExitCode::from(run(std::env::args_os().collect()))
+}
+
+/// As [`cli_main`], inside another program. `launcher` is the command that starts this again.
+pub fn cli_embedded(launcher: Vec<OsString>, arguments: Vec<OsString>) -> u8 {
+    crate::parity::process::Launcher::set_local(launcher);
+    run(arguments)
+}
+
+fn run(arguments: Vec<OsString>) -> u8 {
+    let status = match Cli::try_parse_from(&arguments) {
         Ok(cli) => {
             let console = Console::new(cli.json);
             signals::install(console.clone());
@@ -125,12 +136,12 @@ pub fn cli_main() -> ExitCode {
                 }
             }
         }
-        Err(refusal) => report_usage(&refusal),
+        Err(refusal) => report_usage(&refusal, &arguments),
     };
-    ExitCode::from(match status {
+    match status {
         Status::Interrupted => signals::exit_status(),
         other => other as u8,
-    })
+    }
 }
 
 /// Mesa asks Wayland which GPU has the screen, and with this unset Wayland prints "error: XDG_RUNTIME_DIR…".
@@ -157,15 +168,19 @@ fn typed(error: anyhow::Error) -> Error {
 }
 
 /// Prints clap's help, version or complaint.
-fn report_usage(refusal: &clap::Error) -> Status {
+fn report_usage(refusal: &clap::Error, arguments: &[OsString]) -> Status {
     let is_error = refusal.use_stderr();
-    if is_error && std::env::args_os().any(|argument| argument == "--json") {
+    if is_error && arguments.iter().any(|argument| argument == "--json") {
         let text = refusal.render().to_string();
         let complaint = text.split("\n\nUsage:").next().unwrap_or_default();
         let complaint = complaint.split("\n\nFor more").next().unwrap_or_default();
         let message = complaint.trim_start_matches("error: ").trim();
         Console::new(true).error(&Error::invalid_argument(message));
-    } else if is_error && std::env::args_os().any(|it| !console::is_plain(&it.to_string_lossy())) {
+    } else if is_error
+        && arguments
+            .iter()
+            .any(|it| !console::is_plain(&it.to_string_lossy()))
+    {
         // The complaint quotes an argument, which a wildcard may have taken from a file's name.
         let text = refusal.render().to_string();
         Console::new(false).error(&Error::invalid_argument(text.trim_start_matches("error: ")));

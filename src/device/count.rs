@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::journal::Caller;
+use super::site::Caller;
 use super::{Buffer, Device, Kernel, Region};
 use crate::backend::BINDING_ALIGNMENT;
 use crate::error::{Error, ErrorKind, Result};

@@ -1,10 +1,8 @@
 //! The launches since the last good sync, so that a late fault is blamed on them.
 
-use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::ThreadId;
@@ -12,6 +10,7 @@ use std::thread::ThreadId;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::site::Caller;
 use crate::error::{Error, ErrorKind};
 use crate::shader::Site;
 
@@ -24,30 +23,6 @@ const MAX_LAUNCHES: u64 = 1 << 30;
 
 /// How many entries a message spells out. The error's fields have them all.
 const NAMED_IN_MESSAGE: usize = 4;
-
-pub(super) type Caller = &'static Location<'static>;
-
-thread_local! {
-    static OUTER_CALLER: Cell<Option<Caller>> = const { Cell::new(None) };
-}
-
-/// While the guard lives, this thread's launches are blamed on the caller of the function that made it.
-/// A public operation that is `#[track_caller]` starts with this.
-#[track_caller]
-pub(crate) fn blame_caller() -> impl Drop {
-    struct Guard(Option<Caller>);
-    impl Drop for Guard {
-        fn drop(&mut self) {
-            OUTER_CALLER.set(self.0);
-        }
-    }
-    Guard(OUTER_CALLER.replace(Some(caller())))
-}
-
-#[track_caller]
-fn caller() -> Caller {
-    OUTER_CALLER.get().unwrap_or(Location::caller())
-}
 
 /// What errors say about a kernel.
 #[derive(Debug)]
@@ -78,10 +53,8 @@ impl Label {
     #[track_caller]
     pub fn origin(self: &Arc<Self>) -> Origin {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
-        let (caller, mut callers) = (caller(), self.callers.lock());
-        let known = callers
-            .iter()
-            .find(|(known, _)| std::ptr::eq(*known, caller));
+        let (caller, mut callers) = (Caller::current(), self.callers.lock());
+        let known = callers.iter().find(|(known, _)| known.is(caller));
         let id = known.map(|&(_, id)| id).unwrap_or_else(|| {
             let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
             callers.push((caller, id));
@@ -92,7 +65,7 @@ impl Label {
     }
 }
 
-/// A kernel, and the place in the caller's Rust that launches it.
+/// A kernel, and the place in the user's program that launches it.
 #[derive(Clone)]
 pub(super) struct Origin {
     pub id: OriginId,

@@ -34,6 +34,7 @@ mod region;
 mod report;
 mod sequence;
 mod shared;
+mod site;
 mod staging;
 mod strict;
 mod textures;
@@ -46,8 +47,9 @@ mod untyped;
 mod verifier;
 
 use std::fmt;
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytemuck::Pod;
 
@@ -66,7 +68,6 @@ pub use self::fallback::Recovered;
 pub use self::grid::Extent;
 pub use self::health::Faults;
 pub use self::image::{Image, ImageBuilder, ImageView, ImageViewMut};
-pub(crate) use self::journal::blame_caller;
 pub use self::kernel::{Kernel, KernelBuilder};
 pub(crate) use self::layer::{ARRAY_KERNEL, Attachment};
 pub(crate) use self::native::{PtxArg, PtxKernel};
@@ -76,6 +77,8 @@ pub use self::printout::{PrintedLine, Printout};
 pub use self::profiler::Profiler;
 pub(crate) use self::region::Region;
 pub use self::sequence::Sequence;
+pub use self::site::CallSite;
+pub(crate) use self::site::{Caller, blame_caller};
 pub use self::trace::{KernelTime, Trace};
 #[cfg(feature = "cli")]
 pub(crate) use self::untouched::UntouchedKernel;
@@ -168,6 +171,14 @@ impl Device {
         Ok(pending.checked_by(move || teller.queue().verifier.tell(end, None)))
     }
 
+    /// Waits for the work that is queued now, but at most `timeout`, and returns whether that is done. Its faults
+    /// are left for [`sync`](Self::sync) or a download.
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<bool> {
+        encoder::refuse_wait(self.shared.key())?;
+        let fence = self.shared.queue().signal()?;
+        self.shared.notice(fence.wait(timeout))
+    }
+
     /// Starts queued work without waiting for it, before the host turns to something else. wgpu
     /// otherwise gathers launches until a batch is full or somebody waits.
     pub fn flush(&self) -> Result<()> {
@@ -235,6 +246,21 @@ impl Device {
         V: Send + Sync + 'static,
     {
         self.caches.value(key, || self.unrecorded(make))
+    }
+}
+
+/// Handles are equal if they share a queue, and both or neither are strict.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared) && self.strict_float == other.strict_float
+    }
+}
+
+impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (Arc::as_ptr(&self.shared), self.strict_float).hash(state);
     }
 }
 

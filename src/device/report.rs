@@ -16,7 +16,7 @@ pub(super) fn describe(words: &[u32; WORDS], journal: &Journal) -> Error {
         );
     };
     if label.kernel == super::count::CHECK {
-        return super::count::describe(words, caller);
+        return super::count::describe(words, *caller);
     }
     if label.kernel.starts_with(super::ARRAY_KERNEL) && site.message.is_some() {
         return super::layer::describe_index(ASSERTED.map(|at| words[at]), caller);

@@ -8,7 +8,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::journal::{Caller, Origin};
+use super::journal::Origin;
+use super::site::Caller;
 use crate::info::DeviceInfo;
 
 /// Later launches still count in the table.

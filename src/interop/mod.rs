@@ -7,5 +7,6 @@
 pub mod cuda;
 #[cfg(feature = "cudarc-0-19")]
 pub mod cudarc_0_19;
+pub mod host;
 #[cfg(feature = "wgpu-31")]
 pub mod wgpu_31;

@@ -13,7 +13,7 @@ use crate::backend::cpu::exec::Settings;
 use crate::device::{Device, DeviceBuilder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceId, DeviceKind};
-use crate::io::{Array, DType};
+use crate::io::Array;
 use crate::shader::variation::Shares;
 use crate::workload::tolerance::{Criterion, Tolerance};
 
@@ -150,7 +150,7 @@ impl Agreement {
         &self,
         work: impl FnMut(&Device) -> Result<Vec<T>>,
     ) -> Vec<T> {
-        match self.compare(work, false) {
+        match self.judge_values(work, false) {
             Ok(Ok(values)) => values,
             Ok(Err(error)) => panic!("every device failed with {}: {error}", error.kind()),
             Err(disagreement) => panic!("{disagreement}"),
@@ -176,14 +176,75 @@ impl Agreement {
         &self,
         work: impl FnMut(&Device) -> Result<Vec<T>>,
     ) -> Result<Result<Vec<T>>, Disagreement> {
-        self.compare(work, true)
+        self.judge_values(work, true)
     }
 
-    fn compare<T: Comparable>(
+    /// As [`check`](Self::check), for an array of any type. Types and shapes must agree too.
+    pub fn check_array(
+        &self,
+        mut work: impl FnMut(&Device) -> Result<crate::Array>,
+    ) -> Result<Result<crate::Array>, Disagreement> {
+        let mut first = None;
+        let mut work = |gpu: &Device| {
+            let array = work(gpu)?;
+            let values = download(&array)?;
+            gpu.sync()?;
+            first.get_or_insert(array);
+            Ok(values)
+        };
+        let agreed = self.judge(&mut work, true)?;
+        Ok(agreed.and_then(|_| first.ok_or_else(|| Error::internal("no device gave an array"))))
+    }
+
+    /// Compares two arrays, on any devices, by this tolerance. Nothing is run again, so the default is 4 units in the
+    /// last place for floats.
+    pub fn compare(&self, got: &crate::Array, expected: &crate::Array) -> Result<Comparison> {
+        let criterion = Criterion::from(match self.tolerance {
+            Some(tolerance) => tolerance,
+            None if expected.dtype().is_integer() => Tolerance::default(),
+            None => Tolerance::few_ulps(),
+        });
+        let difference = Difference::between(&download(got)?, &download(expected)?, &criterion);
+        let Difference {
+            elements,
+            unequal,
+            max_ulps,
+            agrees,
+            ..
+        } = difference;
+        let text = match unequal {
+            _ if !agrees => difference.lines(&criterion).join("\n"),
+            0 => format!("all {elements} elements have the same bits"),
+            _ => format!(
+                "{unequal} of {elements} elements have other bits, at most {max_ulps} ULPs apart (tolerance: {criterion})"
+            ),
+        };
+        Ok(Comparison { agrees, text })
+    }
+
+    fn judge_values<T: Comparable>(
         &self,
         mut work: impl FnMut(&Device) -> Result<Vec<T>>,
         may_skip: bool,
     ) -> Result<Result<Vec<T>>, Disagreement> {
+        let mut work = |gpu: &Device| {
+            let values = work(gpu)?;
+            gpu.sync()?;
+            Array::from_bytes(
+                T::DTYPE.parse()?,
+                &[values.len()],
+                bytemuck::cast_slice(&values),
+            )
+        };
+        let agreed = self.judge(&mut work, may_skip)?;
+        Ok(agreed.map(|array| bytemuck::cast_slice(array.bytes()).to_vec()))
+    }
+
+    fn judge(
+        &self,
+        work: &mut dyn FnMut(&Device) -> Result<Array>,
+        may_skip: bool,
+    ) -> Result<Result<Array>, Disagreement> {
         let not_compared = |why: &dyn fmt::Display| Disagreement {
             text: format!("nothing was compared: {why}"),
             odd_one_out: None,
@@ -193,12 +254,6 @@ impl Agreement {
             .open_all()
             .map_err(|error| not_compared(&error))?;
         devices.sort_by_key(|gpu| gpu.info().kind != DeviceKind::Cpu);
-        let dtype: DType = T::DTYPE.parse().map_err(|error| not_compared(&error))?;
-        let mut work = |gpu: &Device| {
-            let values = work(gpu)?;
-            gpu.sync()?;
-            Array::from_bytes(dtype, &[values.len()], bytemuck::cast_slice(&values))
-        };
         let (mut results, mut has_launched) = (Vec::new(), false);
         for gpu in &devices {
             let first = gpu.next_launch();
@@ -218,21 +273,21 @@ impl Agreement {
             )));
         }
 
+        let is_integer = |it: &DeviceResult| it.1.as_ref().is_ok_and(|it| it.dtype().is_integer());
         let mut criterion = match self.tolerance {
             Some(tolerance) => tolerance.into(),
-            None if dtype.is_integer() => Criterion::default(),
+            None if results.iter().any(is_integer) => Criterion::default(),
             None => Criterion::measured(),
         };
         if criterion.is_measured && has_launched {
-            self.measure(&devices, &results, &mut criterion, &mut work);
+            self.measure(&devices, &results, &mut criterion, work);
         }
         let complaint =
             |ours: usize, theirs: usize| compare(&results[ours], &results[theirs], &criterion);
         let group = largest_group(results.len(), |a, b| complaint(a, b).is_none());
         let others = Vec::from_iter((0..results.len()).filter(|it| !group.contains(it)));
         if others.is_empty() {
-            let agreed = results.swap_remove(0).1;
-            return Ok(agreed.map(|array| bytemuck::cast_slice(array.bytes()).to_vec()));
+            return Ok(results.swap_remove(0).1);
         }
         let odd_one_out = (others.len() == 1 && group.len() > 1).then(|| results[others[0]].0);
         let lines = (others.iter().filter_map(|&it| complaint(it, group[0])))
@@ -307,6 +362,12 @@ impl Agreement {
     }
 }
 
+fn download(array: &crate::Array) -> Result<Array> {
+    let mut values = Array::zeros(array.dtype(), array.shape())?;
+    array.read_bytes(values.bytes_mut())?;
+    Ok(values)
+}
+
 type DeviceResult = (DeviceId, Result<Array>);
 
 fn compare(
@@ -341,6 +402,27 @@ fn compare(
             describe(ours),
             describe(theirs)
         )),
+    }
+}
+
+/// The verdict on two arrays. Its text says how far apart they are, and where.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Comparison {
+    agrees: bool,
+    text: String,
+}
+
+impl Comparison {
+    /// Whether they are within the tolerance.
+    pub fn agrees(&self) -> bool {
+        self.agrees
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
     }
 }
 

@@ -7,7 +7,7 @@ mod lines;
 mod spread;
 
 pub use agreement::{
-    Agreement, Comparable, Disagreement, assert_devices_agree, assert_values_agree,
+    Agreement, Comparable, Comparison, Disagreement, assert_devices_agree, assert_values_agree,
 };
 
 #[cfg(feature = "cli")]

@@ -24,8 +24,27 @@ const MAX_LINE_BYTES: u64 = 400;
 #[derive(Clone, Debug)]
 pub(crate) struct Launcher(Vec<OsString>);
 
+/// Set where this process's own file is not isogpu's, but an interpreter's.
+static EMBEDDED: std::sync::OnceLock<Launcher> = std::sync::OnceLock::new();
+
 impl Launcher {
+    pub fn set_local(words: Vec<OsString>) {
+        if !words.is_empty() {
+            EMBEDDED.get_or_init(|| Self(words));
+        }
+    }
+
+    /// Takes isogpu's arguments next.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.0[0]);
+        command.args(&self.0[1..]);
+        command
+    }
+
     pub fn local() -> Result<Self> {
+        if let Some(embedded) = EMBEDDED.get() {
+            return Ok(embedded.clone());
+        }
         let path = std::env::current_exe().map_err(|it| {
             Error::new(
                 ErrorKind::Io,
@@ -70,13 +89,13 @@ pub(super) struct Worker {
 
 impl Worker {
     /// Each pipe has a thread, so that a worker which stops reading or writing cannot outlast a deadline.
-    pub fn start(Launcher(words): &Launcher) -> Result<Self, Stop> {
+    pub fn start(launcher: &Launcher) -> Result<Self, Stop> {
         let cannot_start = |why: &dyn std::fmt::Display| {
-            Stop::Crashed(format!("cannot start `{}`: {why}", words[0].display()))
+            Stop::Crashed(format!("cannot start `{}`: {why}", launcher.0[0].display()))
         };
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).arg("worker");
+        let mut command = launcher.command();
         command
+            .arg("worker")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());

@@ -1,6 +1,8 @@
 //! An allocation of the CPU backend.
 
 use std::alloc::{self, Layout};
+use std::any::Any;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,14 +13,22 @@ use crate::error::{Error, Result};
 const ALIGNMENT: usize = 64;
 
 pub(super) struct Block {
-    allocation: NonNull<u8>,
-    layout: Layout,
-    /// From the allocation's start to the first aligned byte.
-    skipped: usize,
-    free_bytes: Arc<AtomicU64>,
+    /// The byte at the start of `offsets`.
+    start: *mut u8,
+    offsets: Range<u64>,
+    owner: Owner,
 }
 
-// SAFETY: a block is the only owner of plain bytes.
+enum Owner {
+    Allocator {
+        allocation: NonNull<u8>,
+        layout: Layout,
+        free_bytes: Arc<AtomicU64>,
+    },
+    Application(#[expect(dead_code, reason = "it keeps the memory")] Box<dyn Any + Send + Sync>),
+}
+
+// SAFETY: a block keeps plain bytes alive.
 unsafe impl Send for Block {}
 // SAFETY: it hands out only raw pointers, whose users keep each other away.
 unsafe impl Sync for Block {}
@@ -41,32 +51,76 @@ impl Block {
         let layout = Layout::array::<u8>(padded).ok()?;
         // SAFETY: the padding makes the size non-zero.
         let allocation = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        #[cfg(target_os = "linux")]
+        prefer_huge_pages(allocation.as_ptr(), padded);
         let skipped = allocation.addr().get().wrapping_neg() % ALIGNMENT;
         Some(Self {
-            allocation,
-            layout,
-            skipped,
-            free_bytes: Arc::clone(free_bytes),
+            start: allocation.as_ptr().wrapping_add(skipped),
+            offsets: 0..bytes,
+            owner: Owner::Allocator {
+                allocation,
+                layout,
+                free_bytes: Arc::clone(free_bytes),
+            },
         })
     }
 
+    /// # Safety
+    /// As many bytes as `offsets` has must be initialised at `start`, and stay there until `owner` is dropped.
+    /// Nothing else may use them at the same time as a command, unless both only read.
+    pub unsafe fn foreign(
+        start: *mut u8,
+        offsets: Range<u64>,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Self {
+        Self {
+            start,
+            offsets,
+            owner: Owner::Application(owner),
+        }
+    }
+
     pub fn bytes(&self) -> u64 {
-        (self.layout.size() - ALIGNMENT) as u64
+        self.offsets.end
     }
 
     /// The start of a range. `Device` has checked it; memory safety is worth checking it again.
     pub fn range(&self, offset: u64, bytes: u64) -> *mut u8 {
-        assert!(offset <= self.bytes() && bytes <= self.bytes() - offset);
-        self.allocation
-            .as_ptr()
-            .wrapping_add(self.skipped + offset as usize)
+        let Range { start, end } = self.offsets;
+        assert!((start..=end).contains(&offset) && bytes <= end - offset);
+        self.start.wrapping_add((offset - start) as usize)
+    }
+}
+
+/// Faulting in small pages takes longer than a simple kernel takes to fill them.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if bytes >= 2 * HUGE_PAGE {
+        let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+        let whole = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: this advice changes no contents and no rights. A system may refuse it, which does no harm.
+        unsafe {
+            libc::madvise(
+                start.wrapping_add(skipped).cast(),
+                whole,
+                libc::MADV_HUGEPAGE,
+            )
+        };
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        self.free_bytes.fetch_add(self.bytes(), Relaxed);
-        // SAFETY: allocated in `allocate` with this layout.
-        unsafe { alloc::dealloc(self.allocation.as_ptr(), self.layout) }
+        if let Owner::Allocator {
+            allocation,
+            layout,
+            free_bytes,
+        } = &self.owner
+        {
+            free_bytes.fetch_add(self.bytes(), Relaxed);
+            // SAFETY: allocated in `allocate` with this layout.
+            unsafe { alloc::dealloc(allocation.as_ptr(), *layout) }
+        }
     }
 }

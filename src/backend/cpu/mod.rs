@@ -3,6 +3,7 @@
 mod block;
 pub(crate) mod exec;
 mod execute;
+pub(crate) mod interop;
 mod staging;
 mod stream;
 

@@ -12,7 +12,7 @@ use super::context::Context;
 use super::event::Event;
 use super::memory::DeviceMemory;
 use super::stream::CudaStream;
-use crate::backend::{BINDING_ALIGNMENT, Driver, Handle, Span, Stream};
+use crate::backend::{Driver, Handle, Span, Stream, foreign_offset};
 use crate::error::{Error, ErrorKind, Result};
 
 const MEMORY_TYPE_DEVICE: u64 = 2;
@@ -96,20 +96,7 @@ pub(crate) fn import(
                 .with("given", given));
         }
     }
-    // It is taken as a view of an aligned allocation, since kernels rely on the alignment of those.
-    let skew = if bytes > 0 {
-        pointer % BINDING_ALIGNMENT
-    } else {
-        0
-    };
-    let mut offsets = (0..BINDING_ALIGNMENT).map(|elements| elements * element);
-    let offset = offsets
-        .find(|offset| offset % BINDING_ALIGNMENT == skew)
-        .ok_or_else(|| {
-            Error::invalid_argument(format!(
-                "{pointer:#x} is not aligned for elements of {element} bytes"
-            ))
-        })?;
+    let offset = foreign_offset(pointer, bytes, element)?;
     let memory = DeviceMemory::new(context, pointer.wrapping_sub(offset), Some(owner));
     Ok(Span {
         memory: Handle::new(memory),

@@ -1,11 +1,12 @@
 //! A few rows of `isogpu bench`, each in a process of its own, so that a crash or a hang loses only that row.
 
 use std::io::{self, Read, Seek};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceInfo, DeviceKind};
+use crate::parity::process::Launcher;
 use crate::parity::render::printable;
 use crate::parity::report::{Benchmark, Subject};
 
@@ -23,6 +24,7 @@ pub(super) const ROWS: [&str; 8] = [
 
 /// Times `rows` on each GPU, or on the CPU if there is none, until `end`.
 pub(super) fn run(rows: &[&str], devices: &[Subject], end: Instant) -> Result<Vec<Benchmark>> {
+    let launcher = Launcher::local()?;
     let all = || devices.iter().flat_map(|it| &it.info);
     let has_gpu = all().any(DeviceInfo::is_hardware);
     let is_timed =
@@ -30,7 +32,7 @@ pub(super) fn run(rows: &[&str], devices: &[Subject], end: Instant) -> Result<Ve
     let jobs = (rows.iter()).flat_map(|&row| all().filter(is_timed).map(move |info| (row, info)));
     let timed = jobs.map(|(row, info)| {
         let device = info.id.to_string();
-        let outcome = time(row, &device, end).map_err(|error| {
+        let outcome = time(&launcher, row, &device, end).map_err(|error| {
             Error::new(ErrorKind::Io, format!("cannot run the benchmark: {error}"))
         })?;
         Ok(Benchmark {
@@ -44,13 +46,19 @@ pub(super) fn run(rows: &[&str], devices: &[Subject], end: Instant) -> Result<Ve
 }
 
 /// The row's milliseconds, or why there are none.
-fn time(row: &str, device: &str, end: Instant) -> io::Result<Result<f64, String>> {
+fn time(
+    launcher: &Launcher,
+    row: &str,
+    device: &str,
+    end: Instant,
+) -> io::Result<Result<f64, String>> {
     let too_late = || Ok(Err("there was no time for it".to_owned()));
     if Instant::now() >= end {
         return too_late();
     }
     let (mut result, mut remarks) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    let mut child = Command::new(std::env::current_exe()?)
+    let mut child = launcher
+        .command()
         .args(["bench", &format!("={row}"), "--device", device, "--json"])
         .stdin(Stdio::null())
         .stdout(result.try_clone()?)
