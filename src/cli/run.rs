@@ -10,6 +10,7 @@ use super::args::{DeviceArgs, ProfileArgs, TableArgs, announce, parse_shape};
 use super::check::parse_seconds;
 use super::cuda::CudaArgs;
 use super::{Console, Status};
+use crate::CallSite;
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::Backend;
 use crate::io::{self, Array, Shape};
@@ -279,7 +280,8 @@ pub(super) fn run(args: Args, console: &Console) -> anyhow::Result<Status> {
         anyhow::ensure!(named == "cpu", "--sanitize runs on the CPU, not on {named}");
         builder = builder.device(named.parse()?);
     }
-    let work = || args.profile.run(&builder, console, |gpu| launch.run(gpu));
+    let site = CallSite::new("the command line", 0, 0);
+    let work = || (args.profile).run(&builder, console, |gpu| site.blame(|| launch.run(gpu)));
     let (arrays, gpu) = within(args.deadline, &args.kernel, console, work)?;
     let device = gpu.info().id;
     if options.twin.is_some() && device.backend() != Backend::Cuda {

@@ -28,7 +28,8 @@ struct Place {
 }
 
 impl CallSite {
-    /// `call` tells the calls of one line apart, as a column would. Each distinct site is kept for good.
+    /// `call` tells the calls of one line apart, as a column would. A `line` of 0 is not shown. Each distinct site is
+    /// kept for good.
     pub fn new(file: &str, line: u32, call: u32) -> Self {
         static PLACES: Mutex<BTreeSet<&'static Place>> = Mutex::new(BTreeSet::new());
         let file = file.into();
@@ -80,6 +81,7 @@ impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rust(location) => location.fmt(f),
+            Self::Foreign(CallSite(place)) if place.line == 0 => f.write_str(&place.file),
             Self::Foreign(CallSite(place)) => write!(f, "{}:{}", place.file, place.line),
         }
     }

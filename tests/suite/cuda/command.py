@@ -50,8 +50,7 @@ def holds(name: str, values: object, dtype: str) -> None:
 def error_on_each_device(line: str) -> Any:
     """The error, which has to be the same everywhere."""
     errors = [json.loads(call(f"{line} --device {it} --json", 1))["error"] for it in DEVICES]
-    for error in errors:
-        error.pop("caller", None)
+    assert all(".rs:" not in it["message"] for it in errors), errors
     assert all(it == errors[0] for it in errors), errors
     return errors[0]
 
