@@ -41,7 +41,7 @@ pub use modules::read_kernel;
 pub(crate) use modules::{Files, add_module};
 pub use outline::Override;
 pub(crate) use parse::with_deep_stack;
-pub(crate) use passes::fxc::rewrite_for_fxc;
+pub(crate) use passes::hlsl::rewrite_for_hlsl;
 pub(crate) use passes::{lookups::move_tables_to_buffer, rounding::round_by_floor_and_ceil};
 pub(crate) use printf::{Message, log};
 #[cfg(feature = "wgpu-31")]

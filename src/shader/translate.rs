@@ -10,8 +10,8 @@ use naga::{ResourceBinding, Span};
 
 use super::raise::Target;
 use super::{
-    BoundsPolicy, Options, Program, Shader, SlotKind, Source, Variant, parse, ptx, rewrite_for_fxc,
-    with_deep_stack,
+    BoundsPolicy, Options, Program, Shader, SlotKind, Source, Variant, parse, ptx,
+    rewrite_for_hlsl, with_deep_stack,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::Feature;
@@ -270,9 +270,11 @@ fn write_hlsl(program: &Program) -> Written {
     let mut features = program.interface.features.iter();
     let suits_fxc = features.all(|it| matches!(it, Feature::F64 | Feature::Immediates));
     let mut module = program.module.clone();
-    if suits_fxc {
-        rewrite_for_fxc(&mut module);
-    }
+    let compiler = match suits_fxc {
+        true => crate::ShaderCompiler::Fxc,
+        false => crate::ShaderCompiler::Dxc,
+    };
+    rewrite_for_hlsl(&mut module, compiler);
     let options = hlsl::Options {
         // FXC's last, or else the first with 64-bit atomics.
         shader_model: match suits_fxc {

@@ -8,7 +8,6 @@ use super::gpu::Gpu;
 use super::pace::Cost;
 use super::tables::Tables;
 use crate::error::{Error, ErrorKind, Result};
-use crate::info::ShaderCompiler;
 use crate::shader::SlotKind;
 
 /// How one argument reaches the pipeline.
@@ -54,8 +53,8 @@ impl Pipeline {
         if gpu.device.adapter_info().driver == "llvmpipe" {
             crate::shader::round_by_floor_and_ceil(&mut module);
         }
-        if gpu.compiler == Some(ShaderCompiler::Fxc) {
-            crate::shader::rewrite_for_fxc(&mut module);
+        if let Some(compiler) = gpu.compiler {
+            crate::shader::rewrite_for_hlsl(&mut module, compiler);
         }
         let mut dynamic_left = gpu
             .device

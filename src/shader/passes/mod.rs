@@ -7,8 +7,8 @@
 pub(super) mod builder;
 mod counts;
 mod entry;
-pub(super) mod fxc;
 mod helpers;
+pub(super) mod hlsl;
 pub(super) mod lookups;
 mod messages;
 mod operands;

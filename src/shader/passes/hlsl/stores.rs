@@ -1,6 +1,9 @@
-//! Stores that FXC refuses.
+//! Stores that naga's HLSL loses, and those that FXC refuses.
 //!
-//! With an index that is known only at run time, it cannot store to a component of a vector, a column of a matrix, or
+//! naga keeps a struct's matrix of two rows as separate columns, and its functions that store to one are given a copy.
+//! So such a matrix is stored by columns, each with a constant index.
+//!
+//! With an index that is known only at run time, FXC cannot store to a component of a vector, a column of a matrix, or
 //! an element of an array in a thread's own struct. Such a store becomes one for each value of the index, each under a
 //! test. A function that is given a pointer to such a part gets a copy, which is then stored.
 //!
@@ -10,25 +13,25 @@
 use naga::valid::FunctionInfo;
 use naga::{
     AddressSpace, BinaryOperator, Block, Expression, Function, Literal, LocalVariable, Module,
-    Scalar, Statement, TypeInner,
+    Scalar, Statement, TypeInner, VectorSize,
 };
 
-use super::builder::{Builder, Value};
-use super::walk::{for_each_block, replace_statements};
-use super::{access_chain, fixed_length};
+use crate::shader::passes::builder::{Builder, Value};
+use crate::shader::passes::walk::{for_each_block, replace_statements};
+use crate::shader::passes::{access_chain, fixed_length};
 use crate::shader::{parse, reflect};
 
 /// The registers that FXC has for a thread. It refuses a larger variable anyway, and sooner without the tests.
 const MOST_CHOICES: u32 = 4096;
 
-/// Rewrites what is valid HLSL but beyond FXC.
-pub(crate) fn rewrite_for_fxc(module: &mut Module) {
+pub(super) fn split(module: &mut Module, is_fxc: bool) {
     let Ok(info) = parse::validate(module) else {
         return;
     };
     let infos = (module.functions.iter().map(|it| &info[it.0])).chain([info.get_entry_point(0)]);
     let rewritten = reflect::functions(module).zip(infos);
-    let rewritten = rewritten.map(|(function, info)| with_static_stores(module, function, info));
+    let rewritten =
+        rewritten.map(|(function, info)| with_static_stores(module, function, info, is_fxc));
     let rewritten: Vec<_> = rewritten.collect();
     let called = module.functions.iter_mut().map(|it| it.1);
     let entries = module.entry_points.iter_mut().map(|it| &mut it.function);
@@ -37,19 +40,26 @@ pub(crate) fn rewrite_for_fxc(module: &mut Module) {
     }
 }
 
-fn with_static_stores(module: &Module, old: &Function, info: &FunctionInfo) -> Function {
+fn with_static_stores(
+    module: &Module,
+    old: &Function,
+    info: &FunctionInfo,
+    is_fxc: bool,
+) -> Function {
     let mut code = Builder {
         function: old.clone(),
         ..Builder::default()
     };
     let mut body = code.open();
-    for_each_block(&mut body, &mut |block| sort_stores(module, old, block));
+    if is_fxc {
+        for_each_block(&mut body, &mut |block| sort_stores(module, old, block));
+    }
     replace_statements(&mut body, &mut |mut statement, span, block| {
         code.span = span;
         let mut stores = Vec::new();
         match &mut statement {
             Statement::Store { pointer, value } => {
-                if let Some(path) = Path::if_refused(module, old, info, *pointer) {
+                if let Some(path) = Path::if_needed(module, old, info, *pointer, is_fxc) {
                     store(&mut code, path.start, &path.links, *value);
                     return block.extend_block(code.open());
                 }
@@ -63,7 +73,7 @@ fn with_static_stores(module: &Module, old: &Function, info: &FunctionInfo) -> F
                 for (argument, parameter) in arguments.iter_mut().zip(parameters) {
                     if let TypeInner::Pointer { base, space } = module.types[parameter.ty].inner
                         && space == AddressSpace::Function
-                        && let Some(path) = Path::if_refused(module, old, info, *argument)
+                        && let Some(path) = Path::if_needed(module, old, info, *argument, is_fxc)
                     {
                         *argument = copy_of(&mut code, *argument, base);
                         stores.push((path, *argument));
@@ -99,7 +109,7 @@ fn copy_of(code: &mut Builder, pointer: Value, ty: naga::Handle<naga::Type>) -> 
     copy
 }
 
-/// The way to a part of a variable, from the last pointer on it that FXC can store through.
+/// The way to a part of a variable, from the last pointer on it that can be stored through.
 struct Path {
     start: Value,
     links: Vec<Link>,
@@ -107,15 +117,21 @@ struct Path {
 
 enum Link {
     Fixed(u32),
-    Variable { index: Value, choices: u32 },
+    Variable {
+        index: Value,
+        choices: u32,
+    },
+    /// The last of a path: each of so many columns.
+    Columns(u32),
 }
 
 impl Path {
-    fn if_refused(
+    fn if_needed(
         module: &Module,
         function: &Function,
         info: &FunctionInfo,
         pointer: Value,
+        is_fxc: bool,
     ) -> Option<Self> {
         let type_of = |pointer: Value| info[pointer].ty.inner_with(&module.types);
         let pointee = |pointer| type_of(pointer).pointer_base_type();
@@ -136,7 +152,25 @@ impl Path {
             }),
             _ => false,
         };
-        let first = chain.iter().position(is_refused)?;
+        let is_struct = |link: Value| {
+            pointee(link)
+                .is_some_and(|it| matches!(it.inner_with(&module.types), TypeInner::Struct { .. }))
+        };
+        let two_rows = |link: Value| match *pointee(link)?.inner_with(&module.types) {
+            TypeInner::Matrix {
+                columns,
+                rows: VectorSize::Bi,
+                ..
+            } => Some(columns as u32),
+            _ => None,
+        };
+        let split_matrix = (chain.iter().position(|&link| two_rows(link).is_some()))
+            .filter(|&at| chain[..at].iter().any(|&link| is_struct(link)));
+        let refused = chain.iter().position(is_refused).filter(|_| is_fxc);
+        let first = refused.into_iter().chain(split_matrix).min()?;
+        let columns = split_matrix
+            .and_then(|_| two_rows(pointer))
+            .map(Link::Columns);
         let mut all_choices = 1u32;
         let links = chain[first..].iter().map(|&link| {
             Some(match function.expressions[link] {
@@ -151,7 +185,7 @@ impl Path {
         });
         let path = Self {
             start: chain[first - 1],
-            links: links.collect::<Option<_>>()?,
+            links: links.chain(columns.map(Some)).collect::<Option<_>>()?,
         };
         (all_choices <= MOST_CHOICES).then_some(path)
     }
@@ -166,6 +200,12 @@ fn store(code: &mut Builder, base: Value, links: &[Link], value: Value) {
     match links.first() {
         None => code.store(base, value),
         Some(&Link::Fixed(index)) => store_to(code, index),
+        Some(&Link::Columns(count)) => {
+            for at in 0..count as usize {
+                let (to, column) = (code.element(base, at), code.element(value, at));
+                code.store(to, column);
+            }
+        }
         Some(&Link::Variable { index, choices }) => {
             let index = code.convert(index, Scalar::U32);
             for choice in 0..choices {
