@@ -222,6 +222,30 @@ def faults() -> None:
     says(call(f"{launch('global', 0, 512)} --like webgpu", 2), "256")
 
 
+ATOMICS = """
+__global__ void cleared(int* a) { if (threadIdx.x == 0) *a = 0; atomicAdd(a, 1); }
+__global__ void overwritten(int* a) { atomicOr(a, 1); if (threadIdx.x == 0) *a = 2; }
+__global__ void counted(int* a) {
+  __shared__ int n; if (threadIdx.x == 0) n = 0; atomicAdd(&n, a[0]);
+  __syncthreads(); a[1 + threadIdx.x] = n;
+}
+__global__ void ordered(int* a) { if (threadIdx.x == 0) *a = 0; __syncthreads(); atomicAdd(a, 1); }
+__global__ void swapped(int* a) {
+  int old = *a, was; do { was = old; old = atomicCAS(a, was, was + 2); } while (old != was);
+}
+"""
+
+
+def atomics_beside_plain_accesses() -> None:
+    to_ptx("k", ATOMICS)
+    run = "run k.ptx --block 64 --workgroups 1 --shape a=65 --sanitize --entry"
+    for entry in ("cleared", "overwritten", "counted"):
+        says(call(f"{run} {entry}", 1), "data race", "has an atomic on it", "writes it")
+    for entry, total in (("ordered", 64), ("swapped", 128)):
+        call(f"{run} {entry} --out a=a.npy")
+        holds("a.npy", [total] + [0] * 64, "i4")
+
+
 def unknown_kernels() -> None:
     write("k.cu", SCALE + "__global__ void past(int* a, int n) { a[threadIdx.x + n] = 1; }\n")
     text = call(f"check k.cu {EACH_DEVICE} --save r", 1)

@@ -61,6 +61,7 @@ mod command {
         structs_and_variables,
         compiler_options,
         faults,
+        atomics_beside_plain_accesses,
         unknown_kernels,
         cases,
         confinement

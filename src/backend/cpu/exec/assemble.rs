@@ -334,10 +334,10 @@ impl Assembler<'_> {
         }
         let is_atomic = matches!(action, Action::Atomic(..));
         let address = self.address(access, if is_atomic { 1 } else { operands.len() })?;
-        // Atomics do not race, nor what is volatile in a buffer, by which CUDA's blocks signal to each other.
+        // What is volatile in a buffer does not race: CUDA's blocks signal to each other by it.
         let is_shared = matches!(access.memory, Memory::Workgroup(_));
-        let can_race = !is_atomic && (is_shared || !access.is_volatile);
-        if (can_race || is_shared) && (self.watched)(access.memory) {
+        let can_race = is_shared || !access.is_volatile;
+        if can_race && (self.watched)(access.memory) {
             let (reads, writes) = match action {
                 Action::Load | Action::Atomic(Atomic::Load, _) => (true, false),
                 Action::Store | Action::Atomic(Atomic::Store(_) | Atomic::Exchange(_), _) => {
@@ -350,7 +350,7 @@ impl Assembler<'_> {
                 Seen {
                     reads,
                     writes,
-                    can_race,
+                    is_atomic,
                 },
             );
             self.code.steps.push(Instruction::Watch { address, seen });

@@ -4,8 +4,9 @@
 //! and held both threads. Nothing orders two workgroups, since WGSL's atomics are relaxed. Workgroups run
 //! one at a time here, so a kernel always gets the same report.
 //!
-//! CUDA differs in two ways. Its shared memory starts as anything, so reading what nothing wrote is a finding. And its
-//! barriers do not wait for a thread that has ended.
+//! CUDA differs in three ways. Its shared memory starts as anything, so reading what nothing wrote is a finding. Its
+//! barriers do not wait for a thread that has ended. And it mixes atomics with plain accesses. An atomic races with a
+//! plain store, as a read does. It may meet a plain load, with which the usual compare-and-swap loop starts.
 
 use rustc_hash::FxHashMap;
 
@@ -25,6 +26,7 @@ pub(super) struct Visit {
     pub workgroup: u32,
     pub lane: u32,
     pub line: u32,
+    pub is_atomic: bool,
     /// One more than the barriers that the workgroup had passed. Zero marks an empty record.
     time: u32,
 }
@@ -34,7 +36,7 @@ pub(super) struct Visit {
 pub(super) struct Seen {
     pub reads: bool,
     pub writes: bool,
-    pub can_race: bool,
+    pub is_atomic: bool,
 }
 
 pub(super) enum Finding {
@@ -122,6 +124,7 @@ impl Clock {
             workgroup: self.workgroup,
             lane: lane as u32,
             line,
+            is_atomic: false,
             time: self.now,
         }
     }
@@ -189,11 +192,12 @@ impl Sanitizer {
         Seen {
             reads,
             writes,
-            can_race,
+            is_atomic,
         }: Seen,
     ) -> Result<(), Finding> {
-        let needs_write = self.missed.is_some() && !self.shadows[address.region].is_storage;
-        if !can_race && !needs_write {
+        let is_cuda = self.missed.is_some();
+        let needs_write = is_cuda && !self.shadows[address.region].is_storage;
+        if is_atomic && !is_cuda {
             return Ok(());
         }
         // A missed barrier brings races with it, and is their cause.
@@ -210,7 +214,10 @@ impl Sanitizer {
         }
         for lane in batch.active.lanes() {
             let start = offsets.of(lane);
-            let visit = clock.visit(lane, address.line);
+            let visit = Visit {
+                is_atomic,
+                ..clock.visit(lane, address.line)
+            };
             let is_ordered = |earlier| clock.orders(earlier, visit, is_storage);
             // A compiler loads a struct's padding with its members.
             let (mut is_any_written, mark) = (false, visit.workgroup.wrapping_add(1));
@@ -220,9 +227,7 @@ impl Sanitizer {
                 if writes {
                     cell.written_by = mark;
                 }
-                if !can_race {
-                    continue;
-                }
+                let writes = writes && !is_atomic;
                 let race = |earlier| Finding::Race {
                     region: address.region,
                     offset: index * cell_bytes,

@@ -245,7 +245,11 @@ impl<'a> Worker<'a> {
             let variable = &self.kernel.variables[region];
             let name = variable.name.as_str();
             let [does, other_does] =
-                accesses.map(|(_, writes)| if writes { "writes" } else { "reads" });
+                accesses.map(|(visit, writes)| match (visit.is_atomic, writes) {
+                    (true, _) => "has an atomic on",
+                    (_, true) => "writes",
+                    _ => "reads",
+                });
             let why = match variable.home {
                 _ if one.workgroup != other.workgroup => "from another workgroup",
                 _ if self.kernel.is_lifted && one.lane / 32 == other.lane / 32 => {
