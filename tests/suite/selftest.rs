@@ -19,8 +19,9 @@ fn one_file_holds_the_cases_the_probes_and_the_times_and_opens_again() {
     );
     assert_eq!(names, ["kernel-integers", "random-39"]);
     assert!(!ran["devices"][0]["probes"].as_object().unwrap().is_empty());
-    let benchmark = &ran["machines"][0]["benchmarks"][0];
-    assert!(benchmark["ms"].as_f64().unwrap() > 0.0, "{benchmark}");
+    let benchmarks = ran["machines"][0]["benchmarks"].as_array().unwrap();
+    assert_eq!(benchmarks.len(), 1, "only the CPU's size: {benchmarks:?}");
+    assert!(benchmarks[0]["ms"].as_f64().unwrap() > 0.0);
 
     let bytes = std::fs::read(folder.path("isogpu.report")).unwrap();
     let text = String::from_utf8_lossy(&bytes);

@@ -81,6 +81,11 @@ fn all_rows() -> Vec<Row> {
     rows
 }
 
+/// Whether the row of this name runs on such a device.
+pub(super) fn applies(name: &str, info: &DeviceInfo) -> bool {
+    (all_rows().iter()).any(|row| row.name == name && (row.applies)(info))
+}
+
 /// A verified time, and whatever else the row found.
 #[derive(Serialize)]
 struct Timing {

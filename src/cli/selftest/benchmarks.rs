@@ -4,16 +4,19 @@ use std::io::{self, Read, Seek};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use crate::cli::bench;
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{DeviceInfo, DeviceKind};
 use crate::parity::process::Launcher;
 use crate::parity::render::printable;
 use crate::parity::report::{Benchmark, Subject};
 
-/// The most telling first.
-pub(super) const ROWS: [&str; 8] = [
+/// The most telling first. A kernel has one size for GPUs and one for the CPU, and each gets its own.
+pub(super) const ROWS: [&str; 10] = [
     "sort/u32/1048576",
+    "kernel/matmul/2048",
     "kernel/matmul/256",
+    "kernel/stencil/8192",
     "kernel/stencil/2048",
     "fft/f32/4096",
     "alloc-loop",
@@ -30,18 +33,20 @@ pub(super) fn run(rows: &[&str], devices: &[Subject], end: Instant) -> Result<Ve
     let is_timed =
         |info: &&DeviceInfo| info.is_hardware() || !has_gpu && info.kind == DeviceKind::Cpu;
     let jobs = (rows.iter()).flat_map(|&row| all().filter(is_timed).map(move |info| (row, info)));
-    let timed = jobs.map(|(row, info)| {
-        let device = info.id.to_string();
-        let outcome = time(&launcher, row, &device, end).map_err(|error| {
-            Error::new(ErrorKind::Io, format!("cannot run the benchmark: {error}"))
-        })?;
-        Ok(Benchmark {
-            name: row.to_owned(),
-            device,
-            ms: outcome.as_ref().ok().copied(),
-            remark: outcome.err().unwrap_or_default(),
-        })
-    });
+    let timed = jobs
+        .filter(|(row, info)| bench::applies(row, info))
+        .map(|(row, info)| {
+            let device = info.id.to_string();
+            let outcome = time(&launcher, row, &device, end).map_err(|error| {
+                Error::new(ErrorKind::Io, format!("cannot run the benchmark: {error}"))
+            })?;
+            Ok(Benchmark {
+                name: row.to_owned(),
+                device,
+                ms: outcome.as_ref().ok().copied(),
+                remark: outcome.err().unwrap_or_default(),
+            })
+        });
     timed.collect()
 }
 
