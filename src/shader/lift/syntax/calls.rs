@@ -347,7 +347,7 @@ impl<'a> Reader<'_, 'a> {
             return Ok(());
         };
         if self.calls.contains(&number) {
-            let what = format_args!("recursion (`{}`)", demangle(function.name));
+            let what = format!("recursion (`{}`)", demangle(function.name));
             return Err(Refusal::unsupported(line, what));
         }
         if self.calls.len() >= MAX_DEPTH {
