@@ -289,7 +289,8 @@ mod tests {
         let cpu = Device::builder().device("cpu".parse().unwrap());
         let gpu = cpu.portable_ops(true).checked_ops(true).open().unwrap();
         let apart = Machine {
-            workgroup_points: 128,
+            // A tile of 128, and the ticket.
+            workgroup_points: 130,
             ..Machine::new(gpu.info(), gpu.capabilities(), Precision::Single)
         };
         let together = Machine {
