@@ -134,6 +134,9 @@ fn a_return_inside_a_switch_leaves_its_function() {
     let last =
         "fn f(i: u32, j: u32) -> u32 { switch i { case 1 { return 7; } default { return j; } } }";
     gives_seven(last, "", main);
+    let nested = "fn f(i: u32, j: u32) -> u32 {
+        switch i { case 1 { switch j { case 2 { return 7; } default { return 0; } } } default { return j; } } }";
+    gives_seven(nested, "", main);
     let in_entry =
         in_loop("switch i { case 1 { data[0] = 7; if j == 2 { return; } } default { own.x++; } }");
     gives_seven("", &in_entry, "0");

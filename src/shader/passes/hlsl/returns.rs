@@ -1,5 +1,5 @@
-//! Where FXC inlines a function, a `return` inside a `switch` may leave only the statements around it. So it becomes
-//! a flag and breaks, and the function returns after the outermost `switch`.
+//! Where FXC inlines a function, a `return` inside a `switch` and another loop or `switch` may leave only those. So it
+//! becomes a flag and breaks, and the function returns after the outermost `switch`.
 
 use naga::{
     Block, Expression, Function, Handle, Literal, LocalVariable, Module, Scalar, Span, Statement,
@@ -26,7 +26,7 @@ fn rewrite(function: &mut Function, flag_type: Handle<Type>) {
         exit: None,
     };
     let mut body = mover.code.open();
-    mover.block(&mut body, false);
+    mover.block(&mut body, 0, false);
     mover.code.close(body);
     // Every case of a last `switch` may have returned.
     let last = mover.code.function.body.last();
@@ -75,13 +75,14 @@ impl Mover {
         })
     }
 
-    /// Returns whether `block` may now end in a `break` that stands for a `return`.
-    fn block(&mut self, block: &mut Block, in_switch: bool) -> bool {
+    /// Returns whether `block` may now end in a `break` that stands for a `return`. `depth` counts the loops and
+    /// switches around it.
+    fn block(&mut self, block: &mut Block, depth: usize, in_switch: bool) -> bool {
         let mut breaks = false;
         for (mut statement, span) in std::mem::take(block).span_into_iter() {
             let mut was_left = false;
             match &mut statement {
-                &mut Statement::Return { value } if in_switch => {
+                &mut Statement::Return { value } if in_switch && depth > 1 => {
                     let Exit { flag, result } = self.exit();
                     if let Some((result, value)) = result.zip(value) {
                         self.code.store(result, value);
@@ -90,14 +91,15 @@ impl Mover {
                     self.code.store(flag, yes);
                     (statement, breaks) = (Statement::Break, true);
                 }
-                Statement::Block(body) => breaks |= self.block(body, in_switch),
+                Statement::Block(body) => breaks |= self.block(body, depth, in_switch),
                 Statement::If { accept, reject, .. } => {
-                    breaks |= self.block(accept, in_switch) | self.block(reject, in_switch);
+                    breaks |=
+                        self.block(accept, depth, in_switch) | self.block(reject, depth, in_switch);
                 }
-                Statement::Loop { body, .. } => was_left = self.block(body, in_switch),
+                Statement::Loop { body, .. } => was_left = self.block(body, depth + 1, in_switch),
                 Statement::Switch { cases, .. } => {
                     for case in cases {
-                        was_left |= self.block(&mut case.body, true);
+                        was_left |= self.block(&mut case.body, depth + 1, true);
                     }
                 }
                 _ => {}
