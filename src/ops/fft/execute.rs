@@ -289,8 +289,8 @@ mod tests {
         let cpu = Device::builder().device("cpu".parse().unwrap());
         let gpu = cpu.portable_ops(true).checked_ops(true).open().unwrap();
         let apart = Machine {
-            // A tile of 128, and the ticket.
-            workgroup_points: 130,
+            // No tile below fills it, so there is room for the ticket.
+            workgroup_points: 134,
             ..Machine::new(gpu.info(), gpu.capabilities(), Precision::Single)
         };
         let together = Machine {
@@ -299,7 +299,7 @@ mod tests {
         };
         for (shape, batch) in [
             (&[256][..], 21),
-            (&[131], 40),
+            (&[137], 40),
             (&[6, 10], 77),
             (&[6 * 61], 15),
         ] {

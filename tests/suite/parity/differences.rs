@@ -52,8 +52,10 @@ fn is_put_down_to(case: &str, probe: &str, cause: &str) {
 
 #[test]
 fn fused_multiply_add_is_named_as_the_cause() {
+    // In the probe's own form, since a driver need not fuse every such expression.
+    let with_negated = "[1.000244140625, 1.000244140625, -1.00048828125]";
     is_put_down_to(
-        &arithmetic("x[0] * x[1] - x[2]", NEAR_ONE, ""),
+        &arithmetic("x[0] * x[1] + x[2]", with_negated, ""),
         "contracts",
         "fused multiply-add",
     );

@@ -179,8 +179,8 @@ fn a_wrong_file_or_setting_is_refused_by_name() {
         ),
         (
             "--in photo=jpeg.png",
-            file,
-            "jpeg.png: it does not start as a PNG does",
+            "unsupported",
+            "jpeg.png: it is a JPEG picture",
         ),
         (
             "--in photo=huge.png",
