@@ -20,10 +20,13 @@ pub(super) enum Tile {
     Row,
     /// In a square, so that both a transposed operand and the others use whole cache lines.
     Square,
+    /// The same for the CPU, which has no cache that neighbouring workgroups share in time.
+    WholeLines,
 }
 
 /// Threads along the last axis of a square.
 const SQUARE_WIDTH: usize = 32;
+const LINE_WIDTH: usize = THREADS.isqrt();
 
 /// What a scatter does at its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +46,7 @@ impl Tile {
             (Self::Row, 1) => THREADS,
             (Self::Square, 1) => SQUARE_WIDTH,
             (Self::Square, 2) => THREADS / SQUARE_WIDTH,
+            (Self::WholeLines, 1 | 2) => LINE_WIDTH,
             _ => 1,
         }
     }
@@ -124,6 +128,7 @@ impl Engine {
             _ => along_row,
         };
         let tile = match transposed {
+            Some(_) if self.machine.is_cpu => Tile::WholeLines,
             Some(_) => Tile::Square,
             None if self.machine.is_cpu
                 && last > 0
@@ -206,6 +211,7 @@ impl Program {
                 (last, "(thread % 16u + thread / 128u * 16u)"),
                 (last - 1, "(thread / 16u % 8u)"),
             ],
+            Tile::WholeLines => vec![(last, "(thread % 16u)"), (last - 1, "(thread / 16u)")],
         };
         let mut outside = format!("c0 >= {}", self.extent(0));
         for (axis, offset) in offsets {

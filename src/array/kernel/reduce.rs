@@ -28,6 +28,8 @@ pub(in crate::array) struct Fold {
 pub(super) struct Reduce {
     op: Op,
     pub formation: Formation,
+    /// Teams have one thread, and the CPU gains from knowing that all go round together.
+    in_step: bool,
 }
 
 impl Fused {
@@ -89,6 +91,7 @@ impl Engine {
         let sink = Sink::Reduce(Reduce {
             op: fold.op,
             formation,
+            in_step: self.machine.is_cpu && teams.size == 1,
         });
         let plan = (sink, lanes, Output::Elements);
         self.launch(&fused, plan, &teams.piece, |piece| {
@@ -141,7 +144,12 @@ impl Program {
         self.constant(dtype, self.constant_words - dtype.size() / 4)
     }
 
-    pub(super) fn reduce(&self, out: &mut String, Reduce { op, formation }: Reduce) {
+    pub(super) fn reduce(&self, out: &mut String, reduce: Reduce) {
+        let Reduce {
+            op,
+            formation,
+            in_step,
+        } = reduce;
         let (dtype, lanes) = (self.dtype(0), self.lanes.count);
         let fold = |left: &str, right: &str| call(op.name(), dtype, &[left, right]);
         // Lanes along a kept axis have a result each.
@@ -168,9 +176,10 @@ impl Program {
             out,
             "    let end = min((split + 1u) * rounds * size, folded);"
         );
+        let own = if in_step { "" } else { " + member" };
         emit!(
             out,
-            "    for (var unit = split * rounds * size + member; unit < end; unit += size) {{"
+            "    for (var unit = split * rounds * size{own}; unit < end; unit += size) {{"
         );
         self.coordinates(out, "unit", formation.kept..self.rank, |axis| {
             self.lanes_along(axis)

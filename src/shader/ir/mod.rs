@@ -9,6 +9,7 @@
 //! subgroup operation.
 
 mod evaluate;
+mod indices;
 mod lockstep;
 mod ops;
 mod tidy;

@@ -66,6 +66,17 @@ impl Kernel {
         rename(&mut self.body, &mut |register| stands_for[register.index()]);
     }
 
+    /// Makes `next = operation; variable = next` one statement, where nothing else uses `next`. A GPU's compiler does
+    /// this itself.
+    pub fn assign_in_place(&mut self) {
+        let mut uses = vec![0u32; self.registers.len()];
+        walk(&self.body, &mut |statement| {
+            statement.reads(|register| uses[register.index()] += 1);
+            (statement.writes().iter()).for_each(|register| uses[register.index()] += 1);
+        });
+        merge_copies(&mut self.body, &uses);
+    }
+
     /// Numbers the registers that are left from 0.
     fn renumber(&mut self) {
         let old = std::mem::take(&mut self.registers);
@@ -145,6 +156,21 @@ fn rename(body: &mut Vec<Statement>, new_name: &mut impl FnMut(Register) -> Regi
         }
         copy_in(statement).is_none_or(|(to, from)| to != from)
     });
+}
+
+fn merge_copies(body: &mut Vec<Statement>, uses: &[u32]) {
+    body.dedup_by(|later, earlier| match (copy_in(later), earlier) {
+        (Some((to, from)), Statement::Assign { result, .. })
+            if *result == from && uses[from.index()] == 2 =>
+        {
+            *result = to;
+            true
+        }
+        _ => false,
+    });
+    for nested in body.iter_mut().flat_map(Statement::bodies_mut) {
+        merge_copies(nested, uses);
+    }
 }
 
 fn copy_in(statement: &Statement) -> Option<(Register, Register)> {

@@ -53,9 +53,13 @@ impl Region {
 /// Which bytes each lane touches: `bytes` of them, from `base + index * stride`, which wraps.
 #[derive(Clone, Copy)]
 pub(super) struct Address {
+    /// Among the kernel's addresses.
+    pub number: usize,
     pub region: usize,
     pub base: RegisterPlace,
     pub index: RegisterPlace,
+    /// Whether the index is known to be each lane's own number.
+    pub is_by_lane: bool,
     /// Like `base`, a multiple of the scalar's size.
     pub stride: u32,
     pub bytes: u32,
@@ -80,6 +84,46 @@ impl Address {
             true => Ok(offset),
             false => Err(self.stray(batch.active.lanes().next().unwrap_or(0))),
         }
+    }
+
+    /// Whether lanes with neighbouring indices have neighbouring bytes.
+    pub fn may_be_runs(&self) -> bool {
+        self.stride == self.bytes && self.base.is_uniform() && !self.index.is_uniform()
+    }
+
+    /// The usual case: every lane is active, and every chunk is a [`Pattern::Run`] in bounds. Then this gives where
+    /// a chunk's bytes start, from its first index. The address must be one that [`may_be_runs`](Self::may_be_runs).
+    #[inline(always)]
+    pub fn runs(&self, batch: &LaneBatch) -> Option<impl Fn(usize) -> *mut u8> {
+        let (region, stride) = (batch.regions[self.region], self.stride);
+        let base = batch.registers.words::<u32>(self.base).lane(0);
+        let index = batch.registers.words::<u32>(self.index);
+        let (chunks, limit) = (batch.chunks(), region.limit(self.bytes * CHUNK as u32));
+        if region.lane_bytes != 0 || !batch.active.fills(chunks.clone()) {
+            return None;
+        }
+        let offset = move |index: u32| base.wrapping_add(index.wrapping_mul(stride));
+        let first_index = move |chunk| index.lane(chunk * CHUNK);
+        let pointer = move |chunk| region.pointer(offset(first_index(chunk)));
+        if self.is_by_lane {
+            let ends = [chunks.start, chunks.end - 1];
+            let [first, last] = ends.map(|chunk| offset(first_index(chunk)));
+            return (first <= last && last < limit).then_some(pointer);
+        }
+        let last_index = index.lane(chunks.start * CHUNK + CHUNK - 1);
+        if last_index != first_index(chunks.start).wrapping_add(CHUNK as u32 - 1) {
+            return None;
+        }
+        let lanes = black_box(chunk_of(|lane| lane as u32));
+        let (mut gaps, mut highest) = ([0; CHUNK], 0);
+        for chunk in chunks {
+            // Or the optimiser vectorises across chunks, one lane at a time.
+            let chunk = black_box(chunk);
+            let (first, indices) = (first_index(chunk), index.chunk(chunk));
+            gaps = chunk_of(|lane| gaps[lane] | indices[lane] ^ first.wrapping_add(lanes[lane]));
+            highest = highest.max(offset(first));
+        }
+        (highest < limit && black_box(gaps) == [0; CHUNK]).then_some(pointer)
     }
 
     pub fn stray(&self, lane: usize) -> Stray {
@@ -121,36 +165,11 @@ impl Offsets {
     pub fn of(&self, lane: usize) -> u32 {
         self.chunks.as_flattened()[lane]
     }
-
-    /// The usual case, in one pass: every chunk is a [`Pattern::Run`] in bounds. Returns whether that is so.
-    ///
-    /// Some lane must be active and the base uniform. `steps` has each lane's distance from the first in a run.
-    #[inline(always)]
-    fn take_runs(&mut self, batch: &LaneBatch, address: &Address, steps: &[u32; CHUNK]) -> bool {
-        let base = batch.registers.words::<u32>(address.base).lane(0);
-        let index = batch.registers.words::<u32>(address.index);
-        let first = batch.chunks().start * CHUNK;
-        if index.lane(first + CHUNK - 1) != index.lane(first).wrapping_add(CHUNK as u32 - 1) {
-            return false;
-        }
-        let limit = batch.regions[address.region].limit(address.bytes * CHUNK as u32);
-        let (lanes, steps) = black_box((chunk_of(|lane| lane as u32), *steps));
-        let (mut gaps, mut highest, stride) = ([0; CHUNK], 0, address.stride);
-        for chunk in batch.chunks() {
-            let (first, indices) = (index.lane(chunk * CHUNK), index.chunk(chunk));
-            let start = base.wrapping_add(first.wrapping_mul(stride));
-            gaps = chunk_of(|lane| gaps[lane] | indices[lane] ^ first.wrapping_add(lanes[lane]));
-            highest = highest.max(start);
-            self.chunks[chunk] = chunk_of(|lane| start.wrapping_add(steps[lane]));
-            self.patterns[chunk] = Pattern::Run;
-        }
-        highest < limit && black_box(gaps) == [0; CHUNK]
-    }
 }
 
 /// Fills in the batch's [`Offsets`].
 pub(super) fn locator() -> Compiled<LaneBatch, Address> {
-    isa::select::<_, _, Locate>()
+    isa::select::<_, _, _, Locate>()
 }
 
 struct Locate;
@@ -166,13 +185,6 @@ impl Routine<LaneBatch, Address> for Locate {
         // What the optimiser knows of lane 0 would keep it from treating all lanes alike.
         let lanes = black_box(chunk_of(|lane| lane as u32));
         let steps = chunk_of(|lane| lanes[lane].wrapping_mul(bytes));
-        let may_be_runs = stride == bytes && region.lane_bytes == 0 && address.base.is_uniform();
-        if may_be_runs
-            && batch.active.fills(batch.chunks())
-            && found.take_runs(batch, address, &steps)
-        {
-            return;
-        }
         for chunk in batch.chunks() {
             let (base, index) = (base.chunk(chunk), index.chunk(chunk));
             let offsets =

@@ -261,6 +261,11 @@ impl<'a> Analysis<'a> {
         }
     }
 
+    /// Whether `input` is each lane's own number.
+    pub fn numbers_lanes(&self, input: Input) -> bool {
+        input == Input::LocalId(0) && self.workgroup_size[1..] == [1, 1] && !self.merges_workgroups
+    }
+
     pub fn input_varies(&self, input: Input) -> bool {
         match input {
             Input::LocalId(axis) => self.workgroup_size[usize::from(axis)] > 1,

@@ -53,7 +53,7 @@ macro_rules! lanewise {
                 }
             }
         }
-        isa::select::<_, _, EachLane>()
+        isa::select::<_, _, _, EachLane>()
     }};
 }
 
@@ -345,7 +345,7 @@ pub(super) fn merge(wide: bool) -> Function {
         }
     }
     match wide {
-        false => isa::select::<_, _, Merge<i32>>(),
-        true => isa::select::<_, _, Merge<i64>>(),
+        false => isa::select::<_, _, _, Merge<i32>>(),
+        true => isa::select::<_, _, _, Merge<i64>>(),
     }
 }

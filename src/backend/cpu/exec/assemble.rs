@@ -37,6 +37,7 @@ pub(super) struct Code {
     pub memories: Vec<(Memory, u32)>,
     /// How many masks of waiting lanes the steps use.
     pub masks: usize,
+    pub addresses: usize,
 }
 
 /// `watched` says which memory the sanitiser sees. The sums of a kernel that `compensates` never round at random.
@@ -61,6 +62,7 @@ pub(super) fn assemble(
             inputs: FxHashMap::default(),
             memories: Vec::new(),
             masks: 0,
+            addresses: 0,
         },
         places: vec![None; kernel.registers.len()],
         spares: FxHashMap::default(),
@@ -391,10 +393,14 @@ impl Assembler<'_> {
         });
         let (_, smallest) = &mut self.code.memories[region];
         *smallest = scalar_bytes.min(*smallest);
+        let mut inputs = self.code.inputs.iter();
+        self.code.addresses += 1;
         Ok(Address {
+            number: self.code.addresses - 1,
             region,
             base,
             index,
+            is_by_lane: inputs.any(|(&it, &at)| at == index && self.analysis.numbers_lanes(it)),
             stride,
             bytes: scalar_bytes * scalars as u32,
             line: access.line,

@@ -1,13 +1,15 @@
 //! Runs a kernel's steps for one batch of lanes.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::hint::black_box;
 use std::ops::Range;
 
 use super::address::{Address, Offsets, Region, Stray};
 use super::arithmetic::{self, Places};
-use super::mask::{CHUNK, Mask};
+use super::isa::{self, Compiled, Routine};
+use super::mask::{CHUNK, ChunkBits, Mask, pack};
 use super::memory::Transfer;
-use super::registers::{RegisterPlace, Registers};
+use super::registers::{RegisterPlace, Registers, chunk_of};
 use super::sanitizer::{Finding, Sanitizer, Seen};
 use super::subgroup::Combination;
 use crate::shader::ir::Scope;
@@ -32,7 +34,7 @@ pub(super) enum Instruction {
         when: bool,
         to: usize,
     },
-    /// Sets aside the lanes where a varying condition fails.
+    /// Sets aside the lanes where a varying condition fails. The step at `if_none` is its `Swap` or `Join`.
     Split {
         condition: RegisterPlace,
         waiting: usize,
@@ -92,6 +94,8 @@ pub(super) struct LaneBatch {
     pub order_seed: Option<u32>,
     /// Of the latest load or store.
     pub offsets: RefCell<Box<Offsets>>,
+    /// For each address, where its runs started last time.
+    pub latest_runs: Vec<Cell<usize>>,
     chunks: Range<usize>,
 }
 
@@ -116,6 +120,26 @@ pub(super) struct Machine {
     pub batch: LaneBatch,
     pub sanitizer: Option<Sanitizer>,
     waiting: Vec<Mask>,
+    agreement: Compiled<LaneBatch, RegisterPlace, Option<bool>>,
+}
+
+/// What a condition is, if it is the same throughout the batch's chunks. Most are.
+struct Agreement;
+
+impl Routine<LaneBatch, RegisterPlace, Option<bool>> for Agreement {
+    #[inline(always)]
+    fn run(batch: &LaneBatch, condition: &RegisterPlace) -> Option<bool> {
+        let condition = batch.registers.words::<u32>(*condition);
+        let (mut all, mut any) = ([!0; CHUNK], [0; CHUNK]);
+        for chunk in batch.chunks() {
+            // Or the optimiser vectorises across chunks, one lane at a time.
+            let words = condition.chunk(black_box(chunk));
+            all = chunk_of(|lane| all[lane] & words[lane]);
+            any = chunk_of(|lane| any[lane] | words[lane]);
+        }
+        let (all, any) = (pack(all), pack(any));
+        (all == ChunkBits::MAX || any == 0).then_some(any != 0)
+    }
 }
 
 impl Machine {
@@ -125,6 +149,7 @@ impl Machine {
         lanes: usize,
         subgroup_size: usize,
         masks: usize,
+        addresses: usize,
     ) -> Self {
         let batch = LaneBatch {
             registers,
@@ -135,11 +160,13 @@ impl Machine {
             order_seed: None,
             chunks: 0..0,
             offsets: RefCell::new(Offsets::new()),
+            latest_runs: vec![Cell::new(0); addresses],
         };
         Self {
             batch,
             sanitizer: None,
             waiting: vec![Mask::none(lanes); masks],
+            agreement: isa::select::<_, _, _, Agreement>(),
         }
     }
 
@@ -157,6 +184,7 @@ impl Machine {
             batch,
             sanitizer,
             waiting: masks,
+            agreement,
         } = self;
         batch.active.fill(lanes);
         let everyone = batch.active.clone();
@@ -241,6 +269,15 @@ impl Machine {
                     waiting,
                     if_none,
                 } => {
+                    match agreement.run(batch, &condition) {
+                        Some(true) => continue,
+                        // As if they had all been set aside, and woken by the `Swap` or `Join` there.
+                        Some(false) => {
+                            next = if_none + 1;
+                            continue;
+                        }
+                        None => {}
+                    }
                     let (condition, chunks) = (batch.registers.words(condition), batch.chunks());
                     if !batch.active.split(&mut masks[waiting], chunks, condition) {
                         continue;

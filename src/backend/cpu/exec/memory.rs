@@ -3,18 +3,23 @@
 //! A kernel may race with itself on storage, so memory that other cores can write is touched only through
 //! atomics.
 
+use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 
 use super::address::{self, Address, Offsets, Pattern, Region, Stray};
-use super::isa::Compiled;
+use super::isa::{self, Compiled, Routine};
 use super::machine::LaneBatch;
 use super::mask::{CHUNK, ones};
-use super::registers::{RegisterPlace, chunk_of};
+use super::registers::{LINE_BYTES, RegisterPlace, chunk_of};
 use super::{permute, rounding};
 use crate::shader::ir::{Atomic, Binary, Type};
+
+/// How many of an instruction's turns ahead its runs are fetched. A batch's accesses come in bursts, and the
+/// processor's own prefetcher rests between them.
+const PREFETCH_TURNS: usize = 2;
 
 /// A scalar in memory.
 trait Scalar: Pod {
@@ -98,6 +103,8 @@ pub(super) struct Transfer {
     action: Action,
     /// A load's results, a store's values, or an atomic's result, value and expected value.
     places: [RegisterPlace; 4],
+    /// Is tried first, and says whether it did the work.
+    runs: Option<Compiled<LaneBatch, Transfer, bool>>,
     mover: Mover,
 }
 
@@ -143,16 +150,26 @@ impl Transfer {
             (Action::Atomic(..), 8) => each_lane(atomic::<u64>),
             (Action::Atomic(..), _) => return None,
         };
+        let runs = match action {
+            _ if !address.may_be_runs() => None,
+            Action::Load => Some(by_size!(load_runs)()),
+            Action::Store => Some(by_size!(store_runs)()),
+            Action::Atomic(..) => None,
+        };
         Some(Self {
             address,
             action,
             places,
+            runs,
             mover,
         })
     }
 
     #[inline(always)]
     pub fn run(&self, batch: &LaneBatch) -> Result<(), Stray> {
+        if self.runs.as_ref().is_some_and(|runs| runs.run(batch, self)) {
+            return Ok(());
+        }
         let region = batch.regions[self.address.region];
         match &self.mover {
             Mover::Once(function) => {
@@ -172,6 +189,98 @@ impl Transfer {
         }
         Ok(())
     }
+}
+
+/// Calls `visit` with each chunk and its scalars, which lie in the region, if all chunks are [runs](Address::runs).
+///
+/// A chunk's place is found just before its visit, which may overwrite its indices.
+#[inline(always)]
+fn each_run<S, const N: usize>(
+    batch: &LaneBatch,
+    address: &Address,
+    visit: impl Fn(usize, *mut [[S; N]; CHUNK]),
+) -> bool {
+    let Some(start) = address.runs(batch) else {
+        return false;
+    };
+    let first = start(batch.chunks().start).addr();
+    let stride = first.wrapping_sub(batch.latest_runs[address.number].replace(first));
+    let ahead = stride.wrapping_mul(PREFETCH_TURNS);
+    for chunk in batch.chunks() {
+        let run = start(chunk);
+        for line in (0..size_of::<[[S; N]; CHUNK]>()).step_by(LINE_BYTES) {
+            isa::prefetch(run.wrapping_add(ahead).wrapping_add(line));
+        }
+        visit(chunk, run.cast());
+    }
+    true
+}
+
+fn load_runs<S: Scalar, const N: usize>() -> Compiled<LaneBatch, Transfer, bool> {
+    struct Load<S, const N: usize>(PhantomData<S>);
+    impl<S: Scalar, const N: usize> Routine<LaneBatch, Transfer, bool> for Load<S, N> {
+        #[inline(always)]
+        fn run(batch: &LaneBatch, transfer: &Transfer) -> bool {
+            let is_contended = batch.regions[transfer.address.region].is_contended();
+            let results = transfer.places.map(|at| batch.registers.words(at));
+            each_run::<S, N>(
+                batch,
+                &transfer.address,
+                #[inline(always)]
+                |chunk, run| {
+                    for (part, result) in results[..N].iter().enumerate() {
+                        // SAFETY: the run is in the region, and other cores write it only if that is contended.
+                        unsafe {
+                            if is_contended {
+                                for lane in 0..CHUNK {
+                                    let word = S::load(&raw mut (*run)[lane][part]);
+                                    result.set_lane(chunk * CHUNK + lane, word);
+                                }
+                            } else {
+                                result
+                                    .set_chunk(chunk, chunk_of(|lane| (*run)[lane][part].widen()));
+                            }
+                        }
+                    }
+                },
+            )
+        }
+    }
+    isa::select::<_, _, _, Load<S, N>>()
+}
+
+fn store_runs<S: Scalar, const N: usize>() -> Compiled<LaneBatch, Transfer, bool> {
+    struct Store<S, const N: usize>(PhantomData<S>);
+    impl<S: Scalar, const N: usize> Routine<LaneBatch, Transfer, bool> for Store<S, N> {
+        #[inline(always)]
+        fn run(batch: &LaneBatch, transfer: &Transfer) -> bool {
+            let is_contended = batch.regions[transfer.address.region].is_contended();
+            let values = transfer.places.map(|at| batch.registers.words(at));
+            each_run::<S, N>(
+                batch,
+                &transfer.address,
+                #[inline(always)]
+                |chunk, run| {
+                    for (part, value) in values[..N].iter().enumerate() {
+                        // SAFETY: the run is in the region, and other cores touch it only if that is contended.
+                        unsafe {
+                            if is_contended {
+                                for lane in 0..CHUNK {
+                                    let word = value.lane(chunk * CHUNK + lane);
+                                    S::store(&raw mut (*run)[lane][part], word);
+                                }
+                            } else {
+                                let words = value.chunk(chunk);
+                                (0..CHUNK)
+                                    .for_each(|lane| (*run)[lane][part] = S::narrow(words[lane]));
+                            }
+                        }
+                    }
+                },
+            )
+        }
+    }
+    isa::select::<_, _, _, Store<S, N>>()
 }
 
 /// Calls `visit` with each active lane of `chunk`, and its address.

@@ -155,12 +155,12 @@ impl Executable {
                 variation,
                 ..settings
             };
-            Self::from_ir(&kernel, program, settings, compensates)
+            Self::from_ir(kernel, program, settings, compensates)
         })
     }
 
     fn from_ir(
-        kernel: &ir::Kernel,
+        mut kernel: ir::Kernel,
         program: &Program,
         settings: Settings,
         compensates: bool,
@@ -176,7 +176,15 @@ impl Executable {
         }
         let private_bytes: usize = kernel.private.iter().map(|at| at.bytes as usize).sum();
         let room = PREFERRED_LANES.min(MAX_MERGED_PRIVATE_BYTES / private_bytes.max(1));
-        let analysis = Analysis::new(kernel, 2 * threads <= room && !settings.sanitize);
+        let may_merge = 2 * threads <= room && !settings.sanitize;
+        let first = Analysis::new(&kernel, may_merge);
+        if first.numbers_lanes(ir::Input::LocalId(0)) {
+            let varying = first.varying;
+            kernel.split_indices(&varying);
+        }
+        kernel.assign_in_place();
+        let kernel = &kernel;
+        let analysis = Analysis::new(kernel, may_merge);
         let lanes = match analysis.merges_workgroups {
             true => room / threads * threads,
             false => threads,

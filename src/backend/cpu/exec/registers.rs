@@ -15,7 +15,7 @@ use super::mask::CHUNK;
 use crate::error::{Error, Result};
 
 /// Of a cache line, and of a chunk of 32-bit words.
-const LINE_BYTES: usize = 64;
+pub(super) const LINE_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Shape {

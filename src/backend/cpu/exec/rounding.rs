@@ -99,8 +99,8 @@ impl<T: Float, const OP: u8> Routine<LaneBatch, Places> for EachLane<T, OP> {
 
 fn of_type<const OP: u8>(ty: Type) -> Option<Function> {
     match ty {
-        Type::F32 => Some(isa::select::<_, _, EachLane<f32, OP>>()),
-        Type::F64 => Some(isa::select::<_, _, EachLane<f64, OP>>()),
+        Type::F32 => Some(isa::select::<_, _, _, EachLane<f32, OP>>()),
+        Type::F64 => Some(isa::select::<_, _, _, EachLane<f64, OP>>()),
         _ => None,
     }
 }

@@ -138,3 +138,42 @@ fn a_long_kernel_reuses_its_registers() {
     assert!(kernel.code.steps.len() > 1000);
     assert!(kernel.code.layout.bytes() < 32 << 10);
 }
+
+#[test]
+fn neighbouring_lanes_reach_every_element_and_nothing_beyond() {
+    const LEN: usize = 400;
+    // The first form is known to be side by side, and the second is found so as it runs.
+    for index in ["id + shift + 1", "(id | 1024) - 1023 + shift"] {
+        let body = format!("let shift = bitcast<u32>(data[0]); data[{index}] += f32(id);");
+        let kernel = compile(&body, 256, Settings::default());
+        for first in [
+            1,
+            7,
+            144,
+            145,
+            160,
+            LEN as u32,
+            0u32.wrapping_sub(1),
+            0u32.wrapping_sub(16),
+        ] {
+            // The kernel is given the middle third.
+            let mut data = [[0.5; LEN]; 3];
+            data[1][0] = f32::from_bits(first.wrapping_sub(1));
+            let mut expected = data;
+            let memory = Memory {
+                start: data[1].as_mut_ptr().cast(),
+                bytes: 4 * LEN,
+                elements: LEN as u32,
+            };
+            // SAFETY: `data` is ours alone.
+            let outcome = unsafe { kernel.run([1; 3], &[memory]) };
+            let reached = expected[1].get_mut(first as usize..first as usize + 256);
+            assert_eq!(outcome.is_ok(), reached.is_some(), "{index} from {first}");
+            for (id, value) in reached.into_iter().flatten().enumerate() {
+                *value += id as f32;
+            }
+            let bits = |data: [[f32; LEN]; 3]| data.map(|part| part.map(f32::to_bits));
+            assert_eq!(bits(data), bits(expected), "{index} from {first}");
+        }
+    }
+}

@@ -60,6 +60,7 @@ impl<'a> Worker<'a> {
             kernel.lanes,
             subgroup_size as usize,
             code.masks,
+            code.addresses,
         );
         machine.batch.rounding_seed = kernel.rounding_seed;
         machine.batch.order_seed = kernel.order_seed;
