@@ -1,4 +1,4 @@
-//! What only the crate can ask for: imitations of other devices' arithmetic.
+//! What only the crate can ask for: imitations of other devices' arithmetic, and the executor's own guards.
 
 use std::sync::Arc;
 
@@ -7,6 +7,10 @@ use crate::shader::{BoundsPolicy, Options, Shader, Source, Variant};
 
 /// Compiles `body` into a kernel over `data: array<f32>`.
 fn compile(body: &str, threads: u32, settings: Settings) -> Executable {
+    compile_with(BoundsPolicy::Ignore, body, threads, settings)
+}
+
+fn compile_with(bounds: BoundsPolicy, body: &str, threads: u32, settings: Settings) -> Executable {
     let text = format!(
         "@group(0) @binding(0) var<storage, read_write> data: array<f32>;
         @compute @workgroup_size({threads})
@@ -14,7 +18,7 @@ fn compile(body: &str, threads: u32, settings: Settings) -> Executable {
     );
     let name = "kernel.wgsl".to_owned();
     let options = Options {
-        bounds: BoundsPolicy::Ignore,
+        bounds,
         ..Options::default()
     };
     let shader = Shader::parse(Arc::new(Source { name, text }), options).unwrap();
@@ -145,7 +149,8 @@ fn neighbouring_lanes_reach_every_element_and_nothing_beyond() {
     // The first form is known to be side by side, and the second is found so as it runs.
     for index in ["id + shift + 1", "(id | 1024) - 1023 + shift"] {
         let body = format!("let shift = bitcast<u32>(data[0]); data[{index}] += f32(id);");
-        let kernel = compile(&body, 256, Settings::default());
+        // With no checks in the kernel, only the executor's own stand between it and other memory.
+        let kernel = compile_with(BoundsPolicy::Unchecked, &body, 256, Settings::default());
         for first in [
             1,
             7,
