@@ -6,6 +6,8 @@
 #include <thrust/fill.h>
 
 #include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_reduce.cuh>
+#include <cub/device/device_scan.cuh>
 
 #include "harness.cuh"
 
@@ -21,7 +23,7 @@ void arrange(Key* keys, int count, const std::string& input) {
     if (input == "reversed") std::reverse(host.begin(), host.end());
   } else {
     std::vector<Key> values(host.begin(), host.begin() + (input == "all-equal" ? 1 : input == "two-valued" ? 2 : 16));
-    for (Key& key : host) key = values[key % values.size()];
+    for (Key& key : host) key = values[uint64_t(key) % values.size()];
   }
   CHECK(cudaMemcpy(keys, host.data(), count * sizeof(Key), cudaMemcpyHostToDevice));
 }
@@ -45,6 +47,33 @@ double sort_ms(int count, bool with_values, const std::string& input = "") {
   return device_ms(restore, [&] { sort(scratch.data); });
 }
 
+template <class T>
+double scan_ms(int count) {
+  DeviceArray<T> given(count), numbers(count);
+  fill_random(given.data, count);
+  size_t scratch_bytes = 0;
+  auto scan = [&](void* scratch) { CHECK(cub::DeviceScan::InclusiveSum(scratch, scratch_bytes, numbers.data, numbers.data, count)); };
+  scan(nullptr);
+  DeviceArray<char> scratch(scratch_bytes);
+  auto restore = [&] { CHECK(cudaMemcpyAsync(numbers.data, given.data, count * sizeof(T), cudaMemcpyDeviceToDevice)); };
+  return device_ms(restore, [&] { scan(scratch.data); });
+}
+
+template <class T>
+double reduce_ms(int count) {
+  DeviceArray<T> numbers(count), total(1);
+  fill_random(numbers.data, count);
+  size_t scratch_bytes = 0;
+  auto reduce = [&](void* scratch) { CHECK(cub::DeviceReduce::Sum(scratch, scratch_bytes, numbers.data, total.data, count)); };
+  reduce(nullptr);
+  DeviceArray<char> scratch(scratch_bytes);
+  return host_ms(3, 100, [&](int) {
+    T sum;
+    reduce(scratch.data);
+    CHECK(cudaMemcpy(&sum, total.data, sizeof sum, cudaMemcpyDeviceToHost));
+  });
+}
+
 void transform(cufftHandle plan, float2* in, float2* out, int sign) { CHECK(cufftExecC2C(plan, in, out, sign)); }
 void transform(cufftHandle plan, double2* in, double2* out, int sign) { CHECK(cufftExecZ2Z(plan, in, out, sign)); }
 
@@ -57,11 +86,11 @@ __global__ void multiply(Complex* rows, const Complex* spectrum, unsigned length
 }
 
 template <class Complex>
-double fft_ms(std::vector<int> shape, bool convolve) {
+double fft_ms(std::vector<int> shape, bool convolve, bool single) {
   using Real = decltype(Complex::x);
   size_t points = 1;
   for (int length : shape) points *= length;
-  size_t batch = std::max<size_t>(1, kFftPoints / points), count = batch * points;
+  size_t batch = single ? 1 : kFftPoints / points, count = batch * points;
   DeviceArray<Complex> in(count), out(count), spectrum(convolve ? points : 1);
   fill_random(reinterpret_cast<Real*>(in.data), 2 * count);
   fill_random(reinterpret_cast<Real*>(spectrum.data), convolve ? 2 * points : 2);
@@ -77,6 +106,52 @@ double fft_ms(std::vector<int> shape, bool convolve) {
   });
   CHECK(cufftDestroy(plan));
   return ms;
+}
+
+void forward(cufftHandle plan, float* in, float2* out) { CHECK(cufftExecR2C(plan, in, out)); }
+void forward(cufftHandle plan, double* in, double2* out) { CHECK(cufftExecD2Z(plan, in, out)); }
+void inverse(cufftHandle plan, float2* in, float* out) { CHECK(cufftExecC2R(plan, in, out)); }
+void inverse(cufftHandle plan, double2* in, double* out) { CHECK(cufftExecZ2D(plan, in, out)); }
+
+// cuFFT's inverse may overwrite its input, which isogpu's does not.
+template <class Complex>
+double real_fft_ms(std::vector<int> shape, const std::string& family) {
+  using Real = decltype(Complex::x);
+  size_t points = 1;
+  for (int length : shape) points *= length;
+  size_t batch = kFftPoints / points, half = points / shape.back() * (shape.back() / 2 + 1);
+  DeviceArray<Real> in(batch * points), out(batch * points);
+  DeviceArray<Complex> halves(batch * half), spectrum(half);
+  fill_random(in.data, batch * points);
+  fill_random(reinterpret_cast<Real*>(spectrum.data), 2 * half);
+  cufftHandle there, back;
+  bool single = sizeof(Real) == 4;
+  CHECK(cufftPlanMany(&there, int(shape.size()), shape.data(), nullptr, 1, 0, nullptr, 1, 0, single ? CUFFT_R2C : CUFFT_D2Z, int(batch)));
+  CHECK(cufftPlanMany(&back, int(shape.size()), shape.data(), nullptr, 1, 0, nullptr, 1, 0, single ? CUFFT_C2R : CUFFT_Z2D, int(batch)));
+  auto prepare = [&] {
+    if (family == "irfft") forward(there, in.data, halves.data);
+  };
+  double ms = device_ms(prepare, [&] {
+    if (family != "irfft") forward(there, in.data, halves.data);
+    if (family == "rconvolve")
+      multiply<<<blocks_for(batch * half), 256>>>(halves.data, spectrum.data, unsigned(half), unsigned(batch * half));
+    if (family != "rfft") inverse(back, halves.data, out.data);
+  });
+  CHECK(cufftDestroy(there));
+  CHECK(cufftDestroy(back));
+  return ms;
+}
+
+__global__ void increment(unsigned* data) { data[threadIdx.x] += 1; }
+
+double round_trip_ms(size_t bytes) {
+  std::vector<unsigned> host(bytes / 4);
+  DeviceArray<unsigned> data(host.size());
+  return host_ms(100, 2000, [&](int) {
+    CHECK(cudaMemcpy(data.data, host.data(), bytes, cudaMemcpyHostToDevice));
+    increment<<<1, host.size()>>>(data.data);
+    CHECK(cudaMemcpy(host.data(), data.data, bytes, cudaMemcpyDeviceToHost));
+  });
 }
 
 __global__ void store_one(float2* data, unsigned last) { data[last] = {1.0f, 2.0f}; }
@@ -130,8 +205,9 @@ double copy_ms(size_t bytes) {
 std::optional<double> measure(const std::string& name) {
   auto parts = split(name, '/');
   if (name == "alloc-loop") return alloc_loop_ms();
-  bool pinned = parts[0] == "pinned";
-  if (pinned) parts.erase(parts.begin());
+  bool pinned = parts[0] == "pinned", single = parts[0] == "single";
+  if (pinned || single) parts.erase(parts.begin());
+  if (parts.size() == 2 && parts[0] == "round-trip") return round_trip_ms(std::stoull(parts[1]));
   if (parts.size() == 2 && (parts[0] == "upload" || parts[0] == "download"))
     return transfer_ms(std::stoull(parts[1]), parts[0] == "upload", pinned);
   if (parts.size() == 4 && parts[1] == "sort") return sort_ms<uint32_t>(std::stoi(parts[3]), false, parts[0]);
@@ -142,10 +218,15 @@ std::optional<double> measure(const std::string& name) {
   if (family == "fill" && type == "c64") return fill_ms(std::stoull(size), float2{1.5f, -2.0f});
   if (family == "sort" && (type == "u32" || type == "u32+u32")) return sort_ms<uint32_t>(std::stoi(size), type != "u32");
   if (family == "sort" && type == "u64") return sort_ms<uint64_t>(std::stoi(size), false);
-  if (family != "fft" && family != "convolve") return std::nullopt;
+  if (family == "sort" && (type == "f32" || type == "f32+u32")) return sort_ms<float>(std::stoi(size), type != "f32");
+  if (family == "scan" && type == "u32") return scan_ms<uint32_t>(std::stoi(size));
+  if (family == "scan") return type == "f32" ? scan_ms<float>(std::stoi(size)) : scan_ms<double>(std::stoi(size));
+  if (family == "reduce") return type == "u32" ? reduce_ms<uint32_t>(std::stoi(size)) : reduce_ms<float>(std::stoi(size));
   std::vector<int> shape;
   for (const auto& length : split(size, 'x')) shape.push_back(std::stoi(length));
-  if (type == "f32") return fft_ms<float2>(shape, family == "convolve");
-  if (type == "f64") return fft_ms<double2>(shape, family == "convolve");
+  if (family == "rfft" || family == "irfft" || family == "rconvolve")
+    return type == "f32" ? real_fft_ms<float2>(shape, family) : real_fft_ms<double2>(shape, family);
+  if (family == "fft" || family == "convolve")
+    return (type == "f32" ? fft_ms<float2> : fft_ms<double2>)(shape, family == "convolve", single);
   return std::nullopt;
 }

@@ -28,6 +28,15 @@ BASELINES = {
     "fill": "baseline.cu",
     "fft": "baseline.cu",
     "convolve": "baseline.cu",
+    "rfft": "baseline.cu",
+    "irfft": "baseline.cu",
+    "rconvolve": "baseline.cu",
+    "single": "baseline.cu",
+    "scan": "baseline.cu",
+    "reduce": "baseline.cu",
+    "round-trip": "baseline.cu",
+    # It has no baseline, and is not a variant of another row.
+    "tuning": "",
     "alloc-loop": "baseline.cu",
     "upload": "baseline.cu",
     "download": "baseline.cu",
@@ -76,7 +85,7 @@ def time_baselines(names: list[str], build: Path, prebuilt: bool) -> dict[str, f
     times: dict[str, float] = {}
     for source in dict.fromkeys(BASELINES.values()):
         wanted = [name for name in names if BASELINES.get(name.split("/")[0]) == source]
-        if wanted:
+        if wanted and source:
             rows = rows_from(baseline_command(BENCHES / source, build, prebuilt) + wanted)
             times.update((row["name"], row["ms"]) for row in rows)
     return times

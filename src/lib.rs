@@ -82,6 +82,7 @@ pub use num_complex::Complex;
 pub use ops::fft::{Fft, FftBuilder, FftDescription, Norm, Real, RealFft};
 pub use ops::scan::{Reduction, Scanner};
 pub use ops::sort::{Number, Sorter};
+pub use ops::tuning::Tuned;
 pub use parity::{
     Agreement, Comparable, Comparison, Disagreement, assert_devices_agree, assert_values_agree,
 };

@@ -17,6 +17,7 @@ mod selftest;
 mod signals;
 mod sort;
 mod translate;
+mod tune;
 mod worker;
 
 use std::ffi::OsString;
@@ -53,6 +54,7 @@ enum Command {
     Selftest(selftest::Args),
     Worker(worker::Args),
     Bench(bench::Args),
+    Tune(tune::Args),
     Sort(sort::Args),
     Fft(fft::Args),
     Run(Box<run::Args>),
@@ -71,6 +73,7 @@ impl Command {
             Self::Selftest(args) => selftest::run(args, console),
             Self::Worker(args) => worker::run(args, console),
             Self::Bench(args) => bench::run(args, console),
+            Self::Tune(args) => tune::run(args, console),
             Self::Sort(args) => sort::run(args, console),
             Self::Fft(args) => fft::run(args, console),
             Self::Run(args) => run::run(*args, console),

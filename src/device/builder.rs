@@ -1,11 +1,13 @@
 //! Choosing a device, and the settings that it opens with.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Device;
+use super::cache::Caches;
 use super::health::Faults;
 use super::shared::{Mode, Shared};
 use crate::backend::cpu::exec::Settings;
@@ -78,6 +80,7 @@ pub struct DeviceBuilder {
     profile: Option<Profile>,
     blocking: Option<bool>,
     pool_cap: Option<u64>,
+    cache_folder: Option<PathBuf>,
     pub(super) faults: Faults,
     portable_ops: bool,
     checked_ops: bool,
@@ -118,6 +121,12 @@ impl DeviceBuilder {
     /// and an eighth of memory that is shared with the host.
     pub fn pool_cap(mut self, bytes: u64) -> Self {
         self.pool_cap = Some(bytes);
+        self
+    }
+
+    /// Where [tuned](Device::tune) plans are kept. The default is `ISOGPU_CACHE`, or else `isogpu` in the user's cache folder.
+    pub fn cache_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache_folder = Some(folder.into());
         self
     }
 
@@ -247,7 +256,7 @@ impl DeviceBuilder {
         tracing::info!(device = %real.id, name = real.name, driver = real.driver, "opened a device");
         Ok(Device {
             shared: Arc::new(shared),
-            caches: Arc::default(),
+            caches: Arc::new(Caches::new(self.cache_folder.clone())),
             skipped: Arc::default(),
             strict_float: false,
         })

@@ -5,6 +5,7 @@
 use std::any::{Any, TypeId};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use lru::LruCache;
@@ -56,6 +57,8 @@ impl Kernels {
 }
 
 pub(super) struct Caches {
+    /// What the builder named in place of the user's cache folder.
+    pub folder: Option<PathBuf>,
     kernels: Mutex<Kernels>,
     pub ptx_kernels: Mutex<Lru<PtxKey, Result<Arc<PtxKernel>>>>,
     /// One for each name in the program.
@@ -68,7 +71,14 @@ pub(super) struct Caches {
 
 impl Default for Caches {
     fn default() -> Self {
+        Self::new(None)
+    }
+}
+
+impl Caches {
+    pub fn new(folder: Option<PathBuf>) -> Self {
         Self {
+            folder,
             kernels: Mutex::new(Kernels {
                 known: FxHashMap::default(),
                 recent: MAX_RECENT_KERNELS.map(lru),
@@ -79,9 +89,7 @@ impl Default for Caches {
             values: Mutex::new(lru(MAX_VALUES)),
         }
     }
-}
 
-impl Caches {
     pub fn kernel(&self, key: &KernelKey) -> Option<Kernel> {
         let mut kernels = self.kernels.lock();
         let kernel = Kernel(kernels.known.get(key)?.upgrade()?);

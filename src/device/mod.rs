@@ -48,10 +48,12 @@ mod verifier;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::Pod;
+use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 
 use self::cache::Caches;
 use self::shared::Shared;
@@ -234,6 +236,20 @@ impl Device {
 
     pub(crate) fn owns(&self, region: &Region) -> Result<()> {
         region.belongs_to(&self.shared)
+    }
+
+    pub(crate) fn forget_plans(&self) {
+        self.caches.forget_values();
+    }
+
+    /// Where tuned plans are kept, if anywhere.
+    pub(crate) fn tuning_folder(&self) -> Option<PathBuf> {
+        let named = std::env::var_os("ISOGPU_CACHE").filter(|it| !it.is_empty());
+        let folder = match self.caches.folder.clone().or(named.map(PathBuf::from)) {
+            Some(folder) => folder,
+            None => choose_native_strategy().ok()?.cache_dir().join("isogpu"),
+        };
+        Some(folder.join("tuning"))
     }
 
     /// The value that `make` gave for `key`, which is kept until memory runs short.

@@ -4,6 +4,7 @@ pub(crate) mod fft;
 pub(crate) mod scan;
 pub(crate) mod sort;
 mod tasks;
+pub(crate) mod tuning;
 
 use crate::error::{ErrorKind, Result};
 

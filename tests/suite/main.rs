@@ -51,6 +51,7 @@ mod strict;
 mod textures;
 #[cfg(feature = "cli")]
 mod translate_command;
+mod tuning;
 mod twins;
 #[cfg(feature = "cli")]
 mod unknown_kernels;

@@ -11,11 +11,13 @@ use crate::error::Result;
 const TRANSFER_BYTES: usize = 1 << 28;
 const COPY_BYTES: [usize; 2] = [3840 * 2160 * 16, 1 << 30];
 const FILL_LENGTHS: [usize; 2] = [3840 * 2160, 100_000_000];
+const ROUND_TRIP_BYTES: usize = 1024;
 const LOOP_LENGTHS: [usize; 4] = [154_900, 280_142, 406_426, 428_178];
 
 pub(super) fn rows() -> Vec<Row> {
     let mut rows = vec![
         Row::new("alloc-loop", allocation_loop),
+        Row::new(format!("round-trip/{ROUND_TRIP_BYTES}"), round_trip),
         Row::new(format!("upload/{TRANSFER_BYTES}"), upload),
         Row::new(format!("download/{TRANSFER_BYTES}"), download),
     ];
@@ -66,6 +68,28 @@ fn allocation_loop(gpu: &Device) -> Result<Timing> {
             "reused memory is not zero",
         )?;
     }
+    Ok(Timing::ms(ms))
+}
+
+/// Write, launch, read.
+fn round_trip(gpu: &Device) -> Result<Timing> {
+    let source = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+        @compute @workgroup_size(256) fn main(@builtin(local_invocation_index) i: u32) { data[i] += 1; }";
+    let (kernel, mut host) = (gpu.kernel(source, "main")?, [0u32; ROUND_TRIP_BYTES / 4]);
+    let (mut data, warm_ups, rounds) = (gpu.alloc(host.len())?, 100, 2000);
+    let ms = host_ms(gpu, warm_ups, rounds, |_| {
+        data.write(0, &host)?;
+        kernel
+            .call()
+            .bind_mut("data", &mut data)
+            .threads(host.len())
+            .launch()?;
+        data.read(0, &mut host)
+    })?;
+    verify(
+        host.iter().all(|&it| it as usize == warm_ups + rounds),
+        "a round was lost",
+    )?;
     Ok(Timing::ms(ms))
 }
 

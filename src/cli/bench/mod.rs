@@ -9,9 +9,11 @@ mod measure;
 mod memory;
 mod overlap;
 mod propagate;
+mod scan;
 mod sort;
 mod strict;
 mod textures;
+mod tuning;
 
 use serde::Serialize;
 
@@ -71,6 +73,8 @@ fn all_rows() -> Vec<Row> {
     rows.extend(memory::rows());
     rows.extend(overlap::rows());
     rows.extend(sort::rows());
+    rows.extend(scan::rows());
+    rows.extend(tuning::rows());
     rows.extend(counts::rows());
     rows.extend(kernels::rows());
     rows.extend(lifting::rows());

@@ -23,20 +23,41 @@ enum Input {
     Values(u64),
 }
 
-/// An unsigned key.
-trait Key: Number + Ord + Into<u64> {
+trait Key: Number {
     fn from_bits(bits: u64) -> Self;
+    /// Its place in the order.
+    fn rank(self) -> u64;
 }
 
 impl Key for u32 {
     fn from_bits(bits: u64) -> Self {
         bits as u32
     }
+
+    fn rank(self) -> u64 {
+        self.into()
+    }
 }
 
 impl Key for u64 {
     fn from_bits(bits: u64) -> Self {
         bits
+    }
+
+    fn rank(self) -> u64 {
+        self
+    }
+}
+
+/// Between −1 and 1, and never −0.
+impl Key for f32 {
+    fn from_bits(bits: u64) -> Self {
+        bits as i64 as f32 / i64::MAX as f32
+    }
+
+    fn rank(self) -> u64 {
+        let bits = self.to_bits();
+        u64::from(if self < 0.0 { !bits } else { bits | 1 << 31 })
     }
 }
 
@@ -51,6 +72,13 @@ pub(super) fn rows() -> Vec<Row> {
     for len in [12, 16, 20, 24, 26, 28].map(|bits| 1usize << bits) {
         rows.push(keys(format!("sort/u32/{len}"), len, Input::Random));
         rows.push(pairs(format!("sort/u32+u32/{len}"), len, Input::Random));
+    }
+    for len in [100_000, 1920 * 1080, 10_000_019, 50_000_000] {
+        for (types, has_values) in [("f32", false), ("f32+u32", true)] {
+            rows.push(Row::new(format!("sort/{types}/{len}"), move |gpu| {
+                time::<f32>(gpu, len, len, Input::Random, has_values)
+            }));
+        }
     }
     let len = 1 << 26;
     rows.push(Row::new(format!("sort/u64/{len}"), move |gpu| {
@@ -91,11 +119,11 @@ fn make_keys<K: Key>(len: usize, input: Input) -> Vec<K> {
     let mut keys = random(len, KEYS_SEED, K::from_bits);
     match input {
         Input::Random => {}
-        Input::Sorted => keys.par_sort_unstable(),
-        Input::Reversed => keys.par_sort_unstable_by(|a, b| b.cmp(a)),
+        Input::Sorted => keys.par_sort_unstable_by_key(|it| it.rank()),
+        Input::Reversed => keys.par_sort_unstable_by_key(|it| !it.rank()),
         Input::Values(count) => {
             let values = random(count as usize, KEYS_SEED + 1, K::from_bits);
-            (keys.par_iter_mut()).for_each(|key| *key = values[((*key).into() % count) as usize]);
+            (keys.par_iter_mut()).for_each(|key| *key = values[(key.rank() % count) as usize]);
         }
     }
     keys
@@ -132,7 +160,7 @@ fn time<K: Key>(
 
     let (after, origins) = (buffers.0.download()?, buffers.1.download()?);
     let is_in_order = |index: usize| {
-        let pair = |index: usize| (after[index], origins.get(index));
+        let pair = |index: usize| (after[index].rank(), origins.get(index));
         index.is_multiple_of(row_len) || pair(index - 1) <= pair(index)
     };
     verify(
@@ -151,7 +179,7 @@ fn fingerprint<K: Key>(keys: &[K], values: &[u32], row_len: usize) -> u64 {
     let hash = |(index, &key): (usize, &K)| {
         let label =
             ((index / row_len) as u64) << 32 | values.get(index).map_or(0, |&value| value.into());
-        mix(mix(mix(key.into()) ^ label))
+        mix(mix(mix(key.rank()) ^ label))
     };
     (keys.par_iter().enumerate().map(hash)).reduce(|| 0, u64::wrapping_add)
 }

@@ -41,6 +41,7 @@ impl FftDescription {
             Task::RealForward | Task::RealInverse => {
                 problem.len() as f64 / 2.0 + problem.halved().len() as f64
             }
+            Task::RealConvolve => problem.len() as f64,
             Task::Forward | Task::Inverse | Task::Convolve => 2.0 * problem.len() as f64,
         };
         let scratch_points: usize = schedule.scratch().values().sum();
@@ -58,14 +59,14 @@ impl FftDescription {
         let mut kernels: Vec<String> = lengths
             .map(|len| format!("transform {len} points (rustfft)"))
             .collect();
-        if task == Task::Convolve {
+        if task.convolves() {
             kernels = [&kernels[..], &["multiply".to_owned()], &kernels].concat();
         }
         Self {
             launches: 1,
             trips: kernels.len() as f64,
             scratch_bytes: match task {
-                Task::RealInverse if kernels.len() > 1 => {
+                Task::RealInverse | Task::RealConvolve if kernels.len() > 1 => {
                     (problem.halved().len() * problem.precision.complex_bytes()) as u64
                 }
                 _ => 0,

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::plan::{self, FftJob, FftPlace, Machine, Scratch};
 use super::problem::{Precision, Problem, Task};
-use super::{Buffers, Norm, tables, wgsl};
+use super::{Buffers, Norm, tables, tuning, wgsl};
 use crate::device::{Device, Kernel, Region};
 use crate::error::{Error, Result};
 use crate::ops::or_else_plainer;
@@ -47,12 +47,14 @@ struct FftLaunch {
 }
 
 impl Executable {
-    /// From the device's cache, where the norms and the two directions share one.
+    /// From the device's cache, where the norms and the two directions share one. It `can_pair` if the real
+    /// buffers start where a complex number could.
     pub fn get(
         gpu: &Device,
         problem: &Problem,
         task: Task,
         is_in_place: bool,
+        can_pair: bool,
     ) -> Result<Arc<Self>> {
         let task = if task == Task::Inverse {
             Task::Forward
@@ -63,24 +65,28 @@ impl Executable {
             norm: Norm::default(),
             ..problem.clone()
         };
-        gpu.cached((key, task, is_in_place, gpu.has_strict_float()), || {
-            let machine = Machine::of(gpu, problem.precision);
-            let build = |machine: &Machine| {
-                Self::build(
-                    gpu,
-                    machine,
-                    &plan::plan(machine, problem, task, is_in_place)?,
+        gpu.cached(
+            (key, task, is_in_place, can_pair, gpu.has_strict_float()),
+            || {
+                let mut machine = tuning::machine(gpu, problem, task, is_in_place);
+                machine.pairs_reals &= can_pair;
+                let build = |machine: &Machine| {
+                    Self::build(
+                        gpu,
+                        machine,
+                        &plan::plan(machine, problem, task, is_in_place)?,
+                    )
+                };
+                or_else_plainer(
+                    "a transform",
+                    || build(&machine),
+                    || build(&machine.plainer()),
                 )
-            };
-            or_else_plainer(
-                "a transform",
-                || build(&machine),
-                || build(&machine.plainer()),
-            )
-        })
+            },
+        )
     }
 
-    fn build(gpu: &Device, machine: &Machine, schedule: &plan::Schedule) -> Result<Self> {
+    pub fn build(gpu: &Device, machine: &Machine, schedule: &plan::Schedule) -> Result<Self> {
         let mut kernels: FxHashMap<FftJob, Arc<Compiled>> = FxHashMap::default();
         let (mut launches, mut chirps) = (Vec::new(), BTreeMap::new());
         for job in &schedule.jobs {
@@ -262,7 +268,8 @@ fn chirp_table(gpu: &Device, precision: Precision, place: FftPlace) -> Result<Op
                 output: &filter,
                 spectrum: None,
             };
-            Executable::get(gpu, &problem, Task::Forward, true)?.run(gpu, &buffers, false, 1.0)?;
+            Executable::get(gpu, &problem, Task::Forward, true, true)?
+                .run(gpu, &buffers, false, 1.0)?;
             // A table that outlives this call must not keep the result of a launch that failed.
             gpu.sync()?;
             Ok(filter)
@@ -315,6 +322,7 @@ mod tests {
                 (Task::Convolve, true),
                 (Task::RealForward, false),
                 (Task::RealInverse, false),
+                (Task::RealConvolve, true),
             ] {
                 let [(expected, launches), (found, fewer)] = [&apart, &together].map(|machine| {
                     let schedule = plan::plan(machine, &problem, task, is_in_place).unwrap();

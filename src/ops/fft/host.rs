@@ -122,6 +122,24 @@ fn run_as<T: Scalar>(gpu: &Device, problem: &Problem, task: Task, buffers: &Buff
         .collect();
     let has_input = buffers.input.is_some();
     let last_lines = problem.lines(problem.axes.last().copied().unwrap_or(0));
+    let real_forward = || {
+        gpu.cached((TypeId::of::<T>(), last_lines.len), || {
+            RealPlan::new(
+                last_lines.len,
+                FftDirection::Forward,
+                RealFftPlanner::<T>::plan_fft_forward,
+            )
+        })
+    };
+    let real_inverse = || {
+        gpu.cached((TypeId::of::<T>(), last_lines.len), || {
+            RealPlan::new(
+                last_lines.len,
+                FftDirection::Inverse,
+                RealFftPlanner::<T>::plan_fft_inverse,
+            )
+        })
+    };
     match task {
         Task::Forward | Task::Inverse => {
             let passes = Passes::<T>::new(gpu, problem, task.is_inverse())?;
@@ -137,38 +155,45 @@ fn run_as<T: Scalar>(gpu: &Device, problem: &Problem, task: Task, buffers: &Buff
                 let data: &mut [Complex<T>] = cast_slice_mut(written[0]);
                 let spectrum: &[Complex<T>] = cast_slice(read[read.len() - 1]);
                 forward.run(has_input.then(|| cast_slice(read[0])), data, T::one())?;
-                data.par_chunks_mut(spectrum.len()).for_each(|array| {
-                    for (value, factor) in array.iter_mut().zip(spectrum) {
-                        *value = *value * factor;
-                    }
-                });
+                multiply(data, spectrum);
                 inverse.run(None, data, scale)
             })
         }
         Task::RealForward => {
             let rest = Passes::<T>::new(gpu, &problem.halved(), false)?;
-            let real = gpu.cached((TypeId::of::<T>(), last_lines.len), || {
-                RealPlan::new(
-                    last_lines.len,
-                    FftDirection::Forward,
-                    RealFftPlanner::<T>::plan_fft_forward,
-                )
-            })?;
+            let real = real_forward()?;
             gpu.run_on_host("fft", &written, &read, move |written, read| {
                 let output = cast_slice_mut(written[0]);
                 real_to_complex(&real, last_lines, cast_slice(read[0]), output)?;
                 rest.run(None, output, scale)
             })
         }
+        Task::RealConvolve => {
+            let halved = problem.halved();
+            let (forward, inverse) = (
+                Passes::<T>::new(gpu, &halved, false)?,
+                Passes::<T>::new(gpu, &halved, true)?,
+            );
+            let (there, back) = (real_forward()?, real_inverse()?);
+            written.push(gpu.scratch((halved.len() * size_of::<Complex<T>>()) as u64)?);
+            gpu.run_on_host("convolve", &written, &read, move |written, read| {
+                let (output, scratch) = written.split_at_mut(1);
+                let (output, half) = (cast_slice_mut(output[0]), cast_slice_mut(scratch[0]));
+                let input = if has_input {
+                    cast_slice(read[0])
+                } else {
+                    &*output
+                };
+                real_to_complex(&there, last_lines, input, half)?;
+                forward.run(None, half, T::one())?;
+                multiply(half, cast_slice(read[read.len() - 1]));
+                inverse.run(None, half, T::one())?;
+                complex_to_real(&back, last_lines, half, output, scale)
+            })
+        }
         Task::RealInverse => {
             let rest = Passes::<T>::new(gpu, &problem.halved(), true)?;
-            let real = gpu.cached((TypeId::of::<T>(), last_lines.len), || {
-                RealPlan::new(
-                    last_lines.len,
-                    FftDirection::Inverse,
-                    RealFftPlanner::<T>::plan_fft_inverse,
-                )
-            })?;
+            let real = real_inverse()?;
             if !rest.0.is_empty() {
                 written.push(gpu.scratch(read[0].bytes())?);
             }
@@ -230,6 +255,14 @@ impl<T: Scalar> Passes<T> {
         }
         Ok(())
     }
+}
+
+fn multiply<T: Scalar>(data: &mut [Complex<T>], spectrum: &[Complex<T>]) {
+    data.par_chunks_mut(spectrum.len()).for_each(|array| {
+        for (value, factor) in array.iter_mut().zip(spectrum) {
+            *value = *value * factor;
+        }
+    });
 }
 
 fn rescale<T: Scalar>(data: &mut [Complex<T>], scale: T) {

@@ -7,6 +7,7 @@ mod numbers;
 mod plan;
 mod problem;
 mod tables;
+mod tuning;
 mod wgsl;
 
 use std::fmt;
@@ -16,7 +17,6 @@ use num_complex::Complex;
 
 pub use self::description::FftDescription;
 use self::execute::Executable;
-use self::plan::Machine;
 #[cfg(feature = "cli")]
 pub(crate) use self::problem::resolve_axes;
 use self::problem::{Precision, Problem, Task};
@@ -61,6 +61,7 @@ pub struct FftBuilder<T> {
     batch: usize,
     axes: Option<Vec<isize>>,
     norm: Norm,
+    is_lazy: bool,
     precision: PhantomData<T>,
 }
 
@@ -114,6 +115,7 @@ impl Device {
             batch: 1,
             axes: None,
             norm: Norm::default(),
+            is_lazy: false,
             precision: PhantomData,
         }
     }
@@ -141,6 +143,12 @@ impl<T: Real> FftBuilder<T> {
     /// Gives the same bits on every device, at some cost in time. The default is [`Device::has_strict_float`].
     pub fn strict_float(mut self, strict: bool) -> Self {
         self.device = self.device.with_strict_float(strict);
+        self
+    }
+
+    /// Compiles nothing until it is used.
+    pub(crate) fn lazily(mut self) -> Self {
+        self.is_lazy = true;
         self
     }
 
@@ -195,8 +203,8 @@ impl<T: Real> FftBuilder<T> {
                 "bytes",
             ));
         }
-        if !is_native(&self.device) {
-            Executable::get(&self.device, &problem, task, task == Task::Forward)?;
+        if !is_native(&self.device) && !self.is_lazy {
+            Executable::get(&self.device, &problem, task, task == Task::Forward, true)?;
         }
         Ok(Plan {
             device: self.device,
@@ -352,6 +360,58 @@ impl<T: Real> RealFft<T> {
         };
         self.plan.run(Task::RealInverse, buffers)
     }
+
+    /// How [`convolve`](Self::convolve) runs.
+    pub fn describe_convolution(&self) -> Result<FftDescription> {
+        self.plan.describe(Task::RealConvolve)
+    }
+
+    /// Queues `inverse(forward(data) × spectrum)`, in place: a circular convolution. The norms cancel.
+    ///
+    /// `spectrum` has the [`spectrum_shape`](Self::spectrum_shape), and serves every array of the batch.
+    ///
+    /// ```
+    /// # let gpu = isogpu::Device::best()?;
+    /// let fft = gpu.fft::<f32>(&[4]).plan_real()?;
+    /// let (mut signal, mut delay) = (gpu.upload(&[1.0, 2.0, 3.0, 4.0])?, gpu.alloc(fft.spectrum_len())?);
+    /// fft.forward(&gpu.upload(&[0.0, 1.0, 0.0, 0.0])?, &mut delay)?;
+    /// fft.convolve(&mut signal, &delay)?;
+    /// assert_eq!(signal.download()?, [4.0, 1.0, 2.0, 3.0]);
+    /// # Ok::<(), isogpu::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn convolve(&self, data: &mut Buffer<T>, spectrum: &Buffer<Complex<T>>) -> Result<()> {
+        self.run_convolution(None, spectrum, ("data", data))
+    }
+
+    /// As [`convolve`](Self::convolve), of `input`, which stays as it is.
+    #[track_caller]
+    pub fn convolve_into(
+        &self,
+        input: &Buffer<T>,
+        spectrum: &Buffer<Complex<T>>,
+        output: &mut Buffer<T>,
+    ) -> Result<()> {
+        self.run_convolution(Some(input), spectrum, ("output", output))
+    }
+
+    #[track_caller]
+    fn run_convolution(
+        &self,
+        input: Option<&Buffer<T>>,
+        spectrum: &Buffer<Complex<T>>,
+        (name, output): (&str, &Buffer<T>),
+    ) -> Result<()> {
+        let (plan, len) = (&self.plan, self.real_len());
+        let buffers = Buffers {
+            input: input
+                .map(|input| plan.accept("input", input, len))
+                .transpose()?,
+            output: plan.accept(name, output, len)?,
+            spectrum: Some(plan.accept("spectrum", spectrum, plan.problem.halved().array_len())?),
+        };
+        plan.run(Task::RealConvolve, buffers)
+    }
 }
 
 /// Whether the host's own code does the transforms. Its arithmetic depends on the processor.
@@ -372,13 +432,9 @@ impl Plan {
         if is_native(gpu) {
             return Ok(FftDescription::on_host(problem, task));
         }
-        let machine = Machine::of(gpu, problem.precision);
-        let schedule = plan::plan(
-            &machine,
-            problem,
-            task,
-            matches!(task, Task::Forward | Task::Convolve),
-        )?;
+        let is_in_place = task == Task::Forward || task.convolves();
+        let machine = tuning::machine(gpu, problem, task, is_in_place);
+        let schedule = plan::plan(&machine, problem, task, is_in_place)?;
         Ok(FftDescription::of(&schedule, problem, task))
     }
 
@@ -406,7 +462,10 @@ impl Plan {
         if is_native(gpu) {
             return host::run(gpu, problem, task, &buffers);
         }
-        let executable = Executable::get(gpu, problem, task, buffers.input.is_none())?;
+        let size = problem.precision.complex_bytes() as u64;
+        let can_pair = (buffers.input.iter().chain([&buffers.output]))
+            .all(|it| it.offset().is_multiple_of(size));
+        let executable = Executable::get(gpu, problem, task, buffers.input.is_none(), can_pair)?;
         gpu.operation(|| executable.run(gpu, &buffers, task.is_inverse(), problem.scale(task)))
     }
 }

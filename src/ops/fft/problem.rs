@@ -40,9 +40,14 @@ pub(super) enum Task {
     Convolve,
     RealForward,
     RealInverse,
+    RealConvolve,
 }
 
 impl Task {
+    pub fn convolves(self) -> bool {
+        matches!(self, Self::Convolve | Self::RealConvolve)
+    }
+
     pub fn is_inverse(self) -> bool {
         matches!(self, Self::Inverse | Self::RealInverse)
     }
@@ -148,7 +153,7 @@ impl Problem {
     pub fn scale(&self, task: Task) -> f64 {
         let points: f64 = (self.axes.iter().map(|&axis| self.shape[axis] as f64)).product();
         match (self.norm, task.is_inverse()) {
-            _ if task == Task::Convolve => points.recip(),
+            _ if task.convolves() => points.recip(),
             (Norm::Ortho, _) => points.sqrt().recip(),
             (Norm::Backward, true) | (Norm::Forward, false) => points.recip(),
             (Norm::Backward, false) | (Norm::Forward, true) => 1.0,

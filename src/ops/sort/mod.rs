@@ -8,6 +8,7 @@ mod portable;
 mod run;
 mod slices;
 mod tiles;
+mod tuning;
 
 use bytemuck::Pod;
 

@@ -77,6 +77,14 @@ pub(super) enum Style {
     Plain,
 }
 
+/// What tuning asks of a radix sort's tiles. A wish that the device or the kernels cannot meet is passed over.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Wishes {
+    pub items: Option<u32>,
+    pub threads: Option<u32>,
+    pub avoids_look_back: bool,
+}
+
 /// How rows are sorted.
 #[derive(Clone, Copy)]
 pub(super) enum Method {
@@ -90,7 +98,13 @@ pub(super) enum Method {
 }
 
 impl Method {
-    fn choose(info: &DeviceInfo, style: Style, format: Format, rows: u64, row_len: u64) -> Self {
+    fn choose(
+        info: &DeviceInfo,
+        (style, wishes): (Style, Wishes),
+        format: Format,
+        rows: u64,
+        row_len: u64,
+    ) -> Self {
         let has_ptx = style == Style::Tuned && (row_len > tiles::LONGEST_SHARED_ROW || rows == 1);
         let cuda = |entry| {
             let kernels = CudaKernel::all_of(entry, format).filter(|_| has_ptx);
@@ -110,11 +124,22 @@ impl Method {
             let len = u64::from(tile.len());
             tile.items == tile.kernel.items && row_len >= 8 * len && waves(tile, len) >= 3
         };
-        let Some(tile) = cuda("sort_sweep")
-            .reduce(|first, larger| if is_filled(larger) { larger } else { first })
-        else {
-            return Self::Radix(PortableTile::new(info, format, style == Style::Plain));
+        let wished = cuda("sort_sweep").find(|tile| Some(tile.kernel.threads) == wishes.threads);
+        let filled = || {
+            cuda("sort_sweep")
+                .reduce(|first, larger| if is_filled(larger) { larger } else { first })
         };
+        let Some(tile) = wished.or_else(filled) else {
+            return Self::Radix(PortableTile::new(
+                info,
+                format,
+                style == Style::Plain,
+                wishes,
+            ));
+        };
+        if let Some(items) = wishes.items.filter(|&items| items <= tile.items) {
+            return Self::CudaRadix(CudaTile { items, ..tile });
+        }
         // Smaller tiles end sooner, as long as they need no more waves of blocks.
         Self::CudaRadix(tile.shrunk(7, |len| waves(tile, len) <= waves(tile, tile.len().into())))
     }
@@ -217,7 +242,7 @@ impl Plan {
     /// For at least one row of at least one key.
     pub fn new(
         info: &DeviceInfo,
-        style: Style,
+        style: (Style, Wishes),
         format: Format,
         rows: u64,
         row_len: u64,
@@ -354,7 +379,7 @@ mod tests {
             let row_len = 2f64.powf(len_bits * row_share.min(1.0)) as u64;
             let rows = (2f64.powf(len_bits) as u64 / row_len).max(1);
             let format = format(key_bytes, value_bytes);
-            let plan = Plan::new(&gpu(profile), style, format, rows, row_len).unwrap();
+            let plan = Plan::new(&gpu(profile), (style, Wishes::default()), format, rows, row_len).unwrap();
 
             let mut next = 0;
             for step in &plan.steps {
@@ -373,8 +398,14 @@ mod tests {
     #[test]
     fn only_a_device_that_makes_progress_looks_back() {
         let looks_back = |name| {
-            let plan =
-                Plan::new(&gpu(Some(name)), Style::Unrolled, format(4, 0), 1, 1 << 20).unwrap();
+            let plan = Plan::new(
+                &gpu(Some(name)),
+                (Style::Unrolled, Wishes::default()),
+                format(4, 0),
+                1,
+                1 << 20,
+            )
+            .unwrap();
             matches!(plan.method, Method::Radix(tile) if tile.look_back)
         };
         assert!(looks_back("jetson-nano"));
@@ -384,7 +415,14 @@ mod tests {
     #[test]
     fn a_row_that_the_look_back_cannot_count_is_merged() {
         let merges = |len| {
-            let plan = Plan::new(&gpu(None), Style::Tuned, format(4, 0), 1, len).unwrap();
+            let plan = Plan::new(
+                &gpu(None),
+                (Style::Tuned, Wishes::default()),
+                format(4, 0),
+                1,
+                len,
+            )
+            .unwrap();
             plan.steps
                 .iter()
                 .any(|step| matches!(step, SortStep::Merge { .. }))

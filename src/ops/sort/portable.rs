@@ -17,6 +17,11 @@ macro_rules! shader {
     ($($name:literal),+) => { concat!($(include_str!(concat!("../../../shaders/sort/", $name, ".wgsl"))),+) };
 }
 
+/// All the WGSL of a radix sort, so that tuning can tell when it has changed.
+pub(super) const RADIX_SOURCES: &str = shader!(
+    "rank", "key", "planned", "prefix", "count", "offsets", "sweep", "scatter"
+);
+
 /// `Job` in `key.wgsl`.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]

@@ -2,9 +2,9 @@
 //! failure of either leaves the input as it was.
 
 use super::key::Format;
-use super::plan::{Method, Plan, SortBatch, SortStep, Style};
+use super::plan::{Method, Plan, SortBatch, SortStep, Style, Wishes};
 use super::portable::Form;
-use super::{cpu, cuda, portable};
+use super::{cpu, cuda, portable, tuning};
 use crate::backend::BINDING_ALIGNMENT;
 use crate::device::{Device, Length, Part, Region, Share};
 use crate::error::{ErrorKind, Result};
@@ -36,7 +36,7 @@ impl Arrays {
         }
     }
 
-    fn copy_from(&self, source: &Self) -> Result<()> {
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
         self.keys.copy_from(&source.keys)?;
         (self.values.iter().zip(&source.values)).try_for_each(|(to, from)| to.copy_from(from))
     }
@@ -68,12 +68,28 @@ impl Kernels {
     }
 }
 
+/// How one row is sorted if the driver takes every kernel.
+pub(super) fn preferred_method(
+    gpu: &Device,
+    format: Format,
+    len: u64,
+    wishes: Wishes,
+) -> Result<Method> {
+    let style = match () {
+        _ if gpu.runs_native_cuda() => Style::Tuned,
+        _ if gpu.info().needs_small_kernels() => Style::Plain,
+        _ => Style::Unrolled,
+    };
+    Ok(Plan::new(gpu.info(), (style, wishes), format, 1, len)?.method)
+}
+
 /// Plans the fastest sort whose kernels the driver takes, and builds them.
 fn prepare(
     gpu: &Device,
     format: Format,
     [rows, row_len]: [u64; 2],
     is_counted: bool,
+    wishes: Wishes,
 ) -> Result<(Plan, Kernels, Option<portable::Merge>)> {
     let build = |style| {
         let form = Form {
@@ -81,7 +97,7 @@ fn prepare(
             is_counted,
             is_plain: style == Style::Plain,
         };
-        let plan = Plan::new(gpu.info(), style, format, rows, row_len)?;
+        let plan = Plan::new(gpu.info(), (style, wishes), format, rows, row_len)?;
         let kernels = Kernels::build(gpu, form, plan.method)?;
         let merge = (plan.spare_lens[1] > 0).then(|| portable::Merge::build(gpu, form));
         Ok((plan, kernels, merge.transpose()?))
@@ -116,7 +132,24 @@ pub(super) fn sort(
     if gpu.runs_on_host() {
         return sort_on_host(gpu, format, row_len, data, length);
     }
-    let (plan, kernels, merge) = prepare(gpu, format, [len / row_len, row_len], length.is_some())?;
+    // What is best for a whole buffer says nothing of the part that a length leaves in use.
+    let wishes = match length {
+        None => tuning::wishes(gpu, format, [len / row_len, row_len])?,
+        Some(_) => Wishes::default(),
+    };
+    sort_on_device(gpu, format, row_len, data, length, wishes)
+}
+
+pub(super) fn sort_on_device(
+    gpu: &Device,
+    format: Format,
+    row_len: u64,
+    data: &Arrays,
+    length: Option<&Length>,
+    wishes: Wishes,
+) -> Result<()> {
+    let rows = data.keys.bytes() / u64::from(format.key_bytes) / row_len;
+    let (plan, kernels, merge) = prepare(gpu, format, [rows, row_len], length.is_some(), wishes)?;
     let [spare, second_spare] = plan
         .spare_lens
         .map(|len| Arrays::allocate(gpu, format, len));

@@ -1,6 +1,7 @@
 //! Every tile size of the sort. `kernels/sort/build.py` reads the CUDA table from this file.
 
 use super::key::Format;
+use super::plan::Wishes;
 use crate::info::{DeviceInfo, Feature};
 
 /// Threads in a workgroup of the WGSL kernels but `sweep.wgsl`: one for each bin.
@@ -104,7 +105,7 @@ pub(super) struct PortableTile {
 
 impl PortableTile {
     /// A plain one is small, and never looks back.
-    pub fn new(info: &DeviceInfo, format: Format, is_plain: bool) -> Self {
+    pub fn new(info: &DeviceInfo, format: Format, is_plain: bool, wishes: Wishes) -> Self {
         const TEAM: u32 = 16;
         const BINS_BYTES: u32 = 1024;
 
@@ -113,12 +114,17 @@ impl PortableTile {
             true => limits.workgroup_bytes.min(PLAIN_BYTES),
             false => limits.workgroup_bytes,
         };
-        let sweep = SWEEP_SHAPES.into_iter().find(|&(threads, items)| {
+        let wished = SWEEP_SHAPES
+            .into_iter()
+            .filter(|it| wishes.threads.is_none_or(|threads| threads == it.0));
+        let sweep = wished.chain(SWEEP_SHAPES).find(|&(threads, items)| {
             threads <= limits.workgroup_threads.min(limits.workgroup_size[0])
                 && threads * 64 <= limits.workgroup_registers.unwrap_or(u32::MAX)
                 && threads * items * 4 + FIXED_BYTES <= bytes
         });
-        if let Some((threads, items)) = sweep.filter(|_| info.has(Feature::ForwardProgress)) {
+        let may_wait = info.has(Feature::ForwardProgress) && !wishes.avoids_look_back;
+        if let Some((threads, most)) = sweep.filter(|_| may_wait) {
+            let items = wishes.items.map_or(most, |items| items.min(most));
             return Self {
                 len: threads * items,
                 items,
@@ -129,7 +135,8 @@ impl PortableTile {
         let room = bytes.saturating_sub(FIXED_BYTES);
         let holders = (room / BINS_BYTES * TEAM).clamp(TEAM, THREADS);
         let fits = |&items: &u32| holders * items * format.widest_bytes() as u32 <= room;
-        let items = SCATTER_ITEMS.into_iter().find(fits).unwrap_or(1);
+        let most = SCATTER_ITEMS.into_iter().find(fits).unwrap_or(1);
+        let items = wishes.items.map_or(most, |items| items.min(most));
         Self {
             len: holders * items,
             items,

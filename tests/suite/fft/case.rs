@@ -292,10 +292,59 @@ impl Case {
         );
     }
 
+    /// Its spectrum is a real array's, so the complex convolution is the reference.
+    pub fn real_convolution<T: Float>(&self, gpu: &Device, is_in_place: bool) {
+        let fft = self.builder::<T>(gpu).plan_real().unwrap();
+        let real = |len, seed| Vec::from_iter(noise::<T>(len, seed).iter().map(|z| z.re));
+        let as_complex = |values: &[T]| Vec::from_iter(values.iter().map(|&x| C64::from(x.into())));
+        let (one, data) = (
+            Self {
+                batch: 1,
+                ..self.clone()
+            },
+            real(self.len(), 7),
+        );
+        let factors = one.expected::<T>(as_complex(&real(one.len(), 8)), false);
+        let axis = self.axes[self.axes.len() - 1];
+        let (len, inner) = (
+            self.shape[axis],
+            self.shape[axis + 1..].iter().product::<usize>(),
+        );
+        let half = factors
+            .chunks(len * inner)
+            .flat_map(|block| &block[..(len / 2 + 1) * inner]);
+        let half = Vec::from_iter(half.map(|z| Complex::new(T::rounded(z.re), T::rounded(z.im))));
+
+        let (mut buffer, spectrum) = (gpu.upload(&data).unwrap(), gpu.upload(&half).unwrap());
+        if is_in_place {
+            fft.convolve(&mut buffer, &spectrum).unwrap();
+        } else {
+            let input = std::mem::replace(&mut buffer, gpu.alloc(data.len()).unwrap());
+            fft.convolve_into(&input, &spectrum, &mut buffer).unwrap();
+            assert!(
+                input.download().unwrap() == data,
+                "{self:?} changed its input"
+            );
+        }
+        let forward = self.expected::<T>(as_complex(&data), false);
+        let products = forward
+            .iter()
+            .zip(factors.iter().cycle())
+            .map(|(a, b)| a * b);
+        let expected = self.expected::<T>(products.collect(), true);
+        self.assert_close::<T>(
+            "real convolve",
+            2.0,
+            &as_complex(&buffer.download().unwrap()),
+            &expected,
+        );
+    }
+
     pub fn every_way<T: Float>(&self, gpu: &Device) {
         self.in_place::<T>(gpu);
         self.out_of_place::<T>(gpu);
         self.convolution::<T>(gpu, self.len().is_multiple_of(2));
         self.real::<T>(gpu);
+        self.real_convolution::<T>(gpu, self.batch.is_multiple_of(2));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use isogpu::{Device, Norm, Profile};
+use isogpu::{Complex, Device, Norm, Profile};
 
 use super::case::{Case, bits};
 use super::{compiles_slowly, cramped, each_path, has_f64, on_hardware, on_the_executor};
@@ -78,6 +78,63 @@ fn any_axes_with_any_norm() {
 #[test]
 fn lines_longer_than_a_workgroup_holds() {
     each_path(cramped(1024, 1 << 20), long_lines);
+}
+
+/// With 1 KiB of workgroup memory. Half of each length is: one butterfly; odd; two, three and again two passes, of
+/// which the last has an odd length; and more than a binding holds.
+#[test]
+fn a_real_convolution_takes_two_points_at_a_time() {
+    let convolve = |gpu: &Device, case: Case| {
+        case.real_convolution::<f32>(gpu, case.batch.is_multiple_of(2));
+    };
+    let roomy = |builder| cramped(1024, 1 << 20)(builder).sanitize(true);
+    each_path(roomy, |gpu| {
+        let lengths: &[_] = match compiles_slowly(gpu) {
+            true => &[(900, 2)],
+            false => &[(34, 9), (90, 2), (1024, 3), (1 << 14, 1), (900, 2)],
+        };
+        for &(len, batch) in lengths {
+            let fft = gpu.fft::<f32>(&[len]).batch(batch).plan_real().unwrap();
+            let plan = fft.describe_convolution().unwrap().to_string();
+            assert!(
+                plan.contains("pairs of real points") || plan.contains("rustfft"),
+                "{plan}"
+            );
+            convolve(gpu, Case::new(&[len], batch));
+        }
+    });
+    on_the_executor(roomy, |gpu| {
+        convolve(gpu, Case::new(&[6, 600], 2).norm(Norm::Ortho))
+    });
+    on_the_executor(cramped(1024, 4096 + 256), |gpu| {
+        convolve(gpu, Case::new(&[400], 7))
+    });
+}
+
+#[test]
+fn a_real_view_may_start_between_two_pairs() {
+    each_path(
+        |builder| builder,
+        |gpu| {
+            let fft = gpu.fft::<f32>(&[64]).plan_real().unwrap();
+            let mut ramp = gpu
+                .upload(&Vec::from_iter((0..65).map(|it| it as f32)))
+                .unwrap();
+            let mut spectrum = gpu.alloc(33).unwrap();
+            fft.forward(&ramp.view(1..).unwrap(), &mut spectrum)
+                .unwrap();
+            assert_eq!(spectrum.download().unwrap()[0].re, 2080.0);
+            spectrum.fill(Complex::new(2.0, 0.0)).unwrap();
+            fft.convolve(&mut ramp.view_mut(1..).unwrap(), &spectrum)
+                .unwrap();
+            for (at, doubled) in ramp.download().unwrap().into_iter().enumerate() {
+                assert!(
+                    (doubled - 2.0 * at as f32).abs() < 1e-4,
+                    "{doubled} at {at}"
+                );
+            }
+        },
+    );
 }
 
 #[test]

@@ -36,7 +36,8 @@ fn widest(pass: &Pass) -> Option<(usize, &Form)> {
         let (_, span) = pass.chirp_span(port)?;
         Some((span.len(), &port.edge.as_ref()?.position))
     });
-    let spectrum = (pass.spectrum()).map(|spectrum| (pass.span(spectrum).len(), &spectrum.address));
+    let spectrum =
+        (pass.spectrum()).map(|spectrum| (pass.spectrum_span(spectrum).len(), &spectrum.address));
     (data.into_iter().chain(chirps).chain(spectrum)).max_by_key(|&(points, _)| points)
 }
 
@@ -49,7 +50,9 @@ fn cut(machine: &Machine, pass: &Pass, method: &Method, steps: &mut Vec<FftStep>
     let dims = 0..pass.counts.len();
     let dim = dims.clone().max_by_key(|&dim| reach(dim)).unwrap_or(0);
     let others: usize = dims.filter(|&other| other != dim).map(reach).sum();
-    let room = (machine.binding_points).saturating_sub(1 + others + form.point * (pass.len - 1));
+    let room = (machine.binding_points).saturating_sub(
+        1 + usize::from(pass.pairing.is_some()) + others + form.point * (pass.len - 1),
+    );
     let count = pass.counts[dim];
     let most = match room {
         0 => count.div_ceil(2),
@@ -85,6 +88,7 @@ fn pack(machine: &Machine, pass: Pass, method: &Method, steps: &mut Vec<FftStep>
             source: source.clone(),
             target: target.clone(),
             twist: None,
+            pairing: None,
             action: Action::Forward,
         };
         for form in copy.forms_mut() {

@@ -35,6 +35,14 @@ pub(in crate::ops::fft) struct Machine {
     /// Whether a thread's accesses to the tile are loops, where they would else be written out.
     pub loops_over_tile: bool,
     pub allows_rader: bool,
+    /// Whether a real row may be taken as a complex one of half its length.
+    pub pairs_reals: bool,
+    /// The neighbouring bytes that memory delivers best.
+    pub run_bytes: usize,
+    /// A tile of this size leaves room for others, whose transfers then overlap its arithmetic.
+    pub modest_tile_bytes: usize,
+    /// A workgroup of fewer threads is not worth starting.
+    pub least_threads: usize,
     /// The most points in the tile of a convolution, whose kernel is twice as long as a transform's.
     pub convolution_points: usize,
     /// The largest butterfly that a thread keeps in its registers.
@@ -68,6 +76,7 @@ impl Machine {
             workgroup_points: self.workgroup_points.min(self.points(16 * KIB)),
             pipeline_points: None,
             allows_rader: false,
+            pairs_reals: false,
             largest_radix: 8,
             easy_radix: 8,
             largest_prime: 7,
@@ -100,6 +109,10 @@ impl Machine {
             easy_radix: 16,
             largest_prime: 17,
             allows_rader: true,
+            pairs_reals: false,
+            run_bytes: 128,
+            modest_tile_bytes: 64 * KIB,
+            least_threads: 128,
             convolution_points: usize::MAX,
             precision: self.precision,
             loops_over_tile: self.loops_over_tile,
@@ -145,6 +158,10 @@ impl Machine {
             convolution_points: points(convolution_bytes),
             loops_over_tile: is_small,
             allows_rader: true,
+            pairs_reals: !is_small,
+            run_bytes: 128,
+            modest_tile_bytes: 64 * KIB,
+            least_threads: 128,
             workgroup_threads: limits.workgroup_threads.min(limits.workgroup_size[0]) as usize,
             workgroup_registers: limits.workgroup_registers.unwrap_or(1 << 16) as usize,
             binding_points: points(binding_bytes),

@@ -3,6 +3,7 @@
 //! Each axis is split into as few passes as workgroup memory allows. The first pass of a long line also
 //! reverses its digits, so that the others work in place and the result is in order.
 
+mod axes;
 mod fit;
 mod machine;
 mod method;
@@ -18,7 +19,7 @@ use std::collections::BTreeMap;
 pub(super) use self::machine::Machine;
 pub(super) use self::method::{Algorithm, Method};
 pub(super) use self::pass::{
-    Action, Edge, FftPlace, FftStep, Form, Operand, Pass, Port, Scratch, Twist,
+    Action, Edge, FftPlace, FftStep, Form, Operand, Pairing, Pass, Port, Scratch, Twist,
 };
 pub(super) use self::pipeline::{FftJob, PassPipeline};
 use self::split::{Demand, Factors, Split};
@@ -77,7 +78,7 @@ pub(super) fn plan(
     }
     let has_large_prime =
         |&axis: &usize| prime_factors(problem.shape[axis]).last() > Some(&machine.largest_prime);
-    let most = match task == Task::Convolve || problem.axes.iter().any(has_large_prime) {
+    let most = match task.convolves() || problem.axes.iter().any(has_large_prime) {
         true => machine.workgroup_points.min(machine.convolution_points),
         false => machine.workgroup_points,
     };
@@ -90,114 +91,17 @@ pub(super) fn plan(
         machine,
         steps: Vec::new(),
     };
-    let mut axes = axis_passes(problem, task, is_in_place);
-    if let Some(first) = axes.first_mut() {
-        // Where the direction is known, the input needs no sign.
-        first.source.is_outermost = task != Task::Convolve && task != Task::RealForward;
-    }
-    if let Some(last) = axes.last_mut() {
-        last.target.is_outermost = true;
-    }
+    let axes = axes::passes(machine, problem, task, is_in_place);
     axes.into_iter().try_for_each(|axis| planner.axis(axis))?;
     Ok(Schedule {
         jobs: pipeline::join(machine, &planner.steps),
     })
 }
 
-/// A pass for each axis, of any length. Its dimensions are the inner axes, the outer ones, and the batch.
-fn axis_passes(problem: &Problem, task: Task, is_in_place: bool) -> Vec<Pass> {
-    let along = |problem: &Problem, axis: Option<usize>, source, target| {
-        let (batch, array) = (problem.shape[0], problem.array_len());
-        let (len, inner) = axis.map_or((1, array), |axis| {
-            (problem.shape[axis], problem.lines(axis).inner)
-        });
-        let address = Form {
-            offset: 0,
-            point: inner,
-            dims: vec![1, len * inner, array],
-        };
-        Pass {
-            len,
-            counts: vec![inner, array / (len * inner), batch],
-            source: Port::plain(source, address.clone()),
-            target: Port::plain(target, address),
-            twist: None,
-            action: Action::Forward,
-        }
-    };
-    let complex = |problem: &Problem, mut source, target| -> Vec<Pass> {
-        let mut axes = problem.axes.clone();
-        axes.retain(|&axis| problem.shape[axis] > 1);
-        axes.sort_unstable_by(|a, b| b.cmp(a));
-        let pass = |axis| {
-            along(
-                problem,
-                Some(axis),
-                std::mem::replace(&mut source, target),
-                target,
-            )
-        };
-        axes.into_iter().map(pass).collect()
-    };
-
-    let input = if is_in_place {
-        FftPlace::Output
-    } else {
-        FftPlace::Input
-    };
-    let (halved, real_axis) = (problem.halved(), problem.axes.last().copied());
-    match task {
-        Task::Forward | Task::Inverse | Task::Convolve => {
-            let mut passes = complex(problem, input, FftPlace::Output);
-            let mut last =
-                (passes.pop()).unwrap_or_else(|| along(problem, None, input, FftPlace::Output));
-            let mut back = Vec::new();
-            if task == Task::Convolve {
-                let mut address = last.source.operand.address.clone();
-                address.dims[2] = 0;
-                let place = FftPlace::Spectrum;
-                last.action = Action::Convolve(Operand { place, address });
-                back.extend(passes.iter().rev().map(|pass| Pass {
-                    source: pass.target.clone(),
-                    action: Action::Inverse,
-                    ..pass.clone()
-                }));
-            }
-            [passes, vec![last], back].concat()
-        }
-        Task::RealForward => {
-            let mut real = along(problem, real_axis, input, FftPlace::Output);
-            real.source.is_real = true;
-            real.target = along(&halved, real_axis, input, FftPlace::Output).target;
-            real.target.cut_at(real.len / 2 + 1);
-            [
-                vec![real],
-                complex(&halved, FftPlace::Output, FftPlace::Output),
-            ]
-            .concat()
-        }
-        Task::RealInverse => {
-            let kept = FftPlace::Scratch(Scratch::HalfSpectrum);
-            let passes = complex(&halved, input, kept);
-            let source = if passes.is_empty() { input } else { kept };
-            let mut real = along(problem, real_axis, source, FftPlace::Output);
-            real.target.is_real = true;
-            real.source = along(&halved, real_axis, source, FftPlace::Output).source;
-            real.source.cut_at(real.len).is_mirrored = true;
-            [passes, vec![real]].concat()
-        }
-    }
-}
-
 impl Planner<'_> {
     fn axis(&mut self, mut whole: Pass) -> Result<()> {
         let len = whole.len;
-        let demand = Demand {
-            len,
-            lines: whole.lines(),
-            neighbours: whole.counts[0],
-            is_convolution: whole.spectrum().is_some(),
-        };
+        let demand = Demand::of(&whole);
         let split = (len <= LONGEST_LINE).then(|| split::split(self.machine, demand));
         let too_long = || Error::over_limit("an axis", len as u64, LONGEST_LINE as u64, "points");
         match split.flatten().ok_or_else(too_long)? {
@@ -253,6 +157,7 @@ impl Planner<'_> {
         let (source, target) = (&whole.source, &whole.target);
         let target_holds_lines = !target.is_real && target.edge.is_none();
         let works_in_target = whole.action == Action::Forward
+            && (whole.pairing.is_none() || self.machine.has_cheap_storage_barrier)
             && target_holds_lines
             && source.operand.place != target.operand.place;
         if factors.len() == 1 || works_in_target {
@@ -315,6 +220,9 @@ fn digit_pass(whole: &Pass, lens: &[usize], index: usize, source: &Port, target:
     let mut pass = Pass {
         len: lens[index],
         action: Action::Forward,
+        pairing: (whole.pairing.filter(|_| index + 1 == lens.len())).map(|_| Pairing {
+            lines: before(index),
+        }),
         ..whole.clone()
     };
     if index == 0 {

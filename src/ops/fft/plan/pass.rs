@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
+use super::method::Algorithm;
 use super::tile::Tile;
 
 /// Memory that a pass can use.
@@ -59,6 +60,8 @@ pub(in crate::ops::fft) struct Port {
     pub operand: Operand,
     pub is_real: bool,
     pub is_conjugate: bool,
+    /// Whether each line has a point after its last: a [`Pairing`]'s spectrum.
+    pub has_nyquist: bool,
     /// Whether the call's direction and scale apply here.
     pub is_outermost: bool,
     pub edge: Option<Edge>,
@@ -86,6 +89,14 @@ pub(in crate::ops::fft) struct Twist {
     pub lines: usize,
 }
 
+/// The signal is real, and is taken two points at a time. The pass that has this also turns the spectrum of those pairs
+/// into the signal's, or back, which needs its points `k` and `−k` in one tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::ops::fft) struct Pairing {
+    /// The lines over which one spectrum is spread: 1, or an even number. They are the fastest dimension.
+    pub lines: usize,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::ops::fft) enum Action {
     /// The twist comes first.
@@ -104,6 +115,7 @@ pub(in crate::ops::fft) struct Pass {
     pub source: Port,
     pub target: Port,
     pub twist: Option<Twist>,
+    pub pairing: Option<Pairing>,
     pub action: Action,
 }
 
@@ -168,6 +180,7 @@ impl Port {
             operand: Operand { place, address },
             is_real: false,
             is_conjugate: false,
+            has_nyquist: false,
             is_outermost: false,
             edge: None,
         }
@@ -246,7 +259,7 @@ impl Pass {
     pub fn port_span(&self, port: &Port) -> Range<usize> {
         let span = self.span(&port.operand);
         let Some(edge) = &port.edge else {
-            return span;
+            return span.start..span.end + usize::from(port.has_nyquist);
         };
         let (mut first, mut last) = edge.positions(self.len, &self.counts);
         if edge.is_mirrored && last > edge.limit / 2 {
@@ -258,6 +271,11 @@ impl Pass {
         let start = span.start - edge.position.offset * edge.stride;
         let end = span.end - edge.position.last(self.len, &self.counts) * edge.stride;
         start + first * edge.stride..end + last * edge.stride
+    }
+
+    pub fn spectrum_span(&self, spectrum: &Operand) -> Range<usize> {
+        let span = self.span(spectrum);
+        span.start..span.end + usize::from(self.pairing.is_some())
     }
 
     /// The part of its chirp that `port` touches.
@@ -274,7 +292,7 @@ impl Pass {
         let chirps = ports.into_iter().filter_map(|port| self.chirp_span(port));
         let spectrum = self
             .spectrum()
-            .map(|spectrum| (spectrum.place, self.span(spectrum)));
+            .map(|spectrum| (spectrum.place, self.spectrum_span(spectrum)));
         data.into_iter().chain(
             chirps
                 .chain(spectrum)
@@ -341,6 +359,15 @@ pub(super) fn pieces(count: usize, most: usize) -> impl Iterator<Item = Range<us
         .map(move |start| start..count.min(start + size))
 }
 
+impl FftStep {
+    pub fn uses_workgroup_memory(&self) -> bool {
+        let method = &self.tile.method;
+        method.radices.len() > 1
+            || method.algorithm == Algorithm::Rader
+            || self.pass.pairing.is_some()
+    }
+}
+
 impl fmt::Display for FftStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pass, tile } = self;
@@ -353,8 +380,16 @@ impl fmt::Display for FftStep {
         };
         write!(
             f,
-            "{action} {} points ({}), {} lines to {} threads",
-            pass.len, tile.method, tile.lines, tile.threads
+            "{action} {} {} ({}), {} lines to {} threads",
+            pass.len,
+            if pass.pairing.is_some() {
+                "pairs of real points"
+            } else {
+                "points"
+            },
+            tile.method,
+            tile.lines,
+            tile.threads
         )
     }
 }

@@ -120,7 +120,7 @@ fn pipeline(machine: &Machine, steps: &[FftStep]) -> Option<FftJob> {
     let machine = &machine.in_pipeline();
     let room = |step: &FftStep| step.tile.lines * step.tile.method.room();
     if (steps.iter())
-        .any(|step| step.tile.uses_workgroup_memory() && room(step) > machine.workgroup_points)
+        .any(|step| step.uses_workgroup_memory() && room(step) > machine.workgroup_points)
     {
         return None;
     }

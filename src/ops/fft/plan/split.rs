@@ -4,8 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::super::numbers::divisors;
 use super::machine::Machine;
-use super::method::{Method, padded_lengths};
-use super::tile::{self, MODEST_TILE_BYTES};
+use super::method::{Algorithm, Method, padded_lengths};
+use super::pass::Pass;
+use super::tile;
 
 /// The instructions that a GPU runs for each point in the time of one trip to its memory.
 const INSTRUCTIONS_PER_TRIP: f64 = 125.0;
@@ -20,6 +21,20 @@ pub(super) struct Demand {
     /// How many lie side by side. Rows have 1.
     pub neighbours: usize,
     pub is_convolution: bool,
+    /// Whether the last pass has a [`Pairing`](super::Pairing).
+    pub is_paired: bool,
+}
+
+impl Demand {
+    pub fn of(whole: &Pass) -> Self {
+        Self {
+            len: whole.len,
+            lines: whole.lines(),
+            neighbours: whole.counts[0],
+            is_convolution: whole.spectrum().is_some(),
+            is_paired: whole.pairing.is_some(),
+        }
+    }
 }
 
 /// The length and the method of each pass.
@@ -50,10 +65,13 @@ struct Search<'a> {
     endings: FxHashMap<usize, Option<Choice>>,
 }
 
-/// `None` only on a device with next to no workgroup memory.
+/// `None` only on a device with next to no workgroup memory, or for a length that cannot be paired.
 pub(super) fn split(machine: &Machine, demand: Demand) -> Option<Split> {
     if let Some(choice) = Search::run(machine, demand) {
         return Some(Split::Passes(choice.factors));
+    }
+    if demand.is_paired {
+        return None;
     }
     let choices = padded_lengths(demand.len).filter_map(|padded| {
         let convolution = Demand {
@@ -112,6 +130,13 @@ impl<'a> Search<'a> {
         let method = (self.methods.entry((len, allows_rader)))
             .or_insert_with(|| Method::best(machine, len, allows_rader))
             .clone()?;
+        if demand.is_paired && is_last {
+            let has_partner =
+                (demand.len / left).is_multiple_of(2) && 2 * len <= machine.workgroup_points;
+            if method.algorithm != Algorithm::Direct || !(is_first || has_partner) {
+                return None;
+            }
+        }
         // The first pass reads across what is left, and the others work across what is done.
         let across = if is_first {
             left / len
@@ -149,7 +174,7 @@ impl<'a> Search<'a> {
             16.. => 2.2,
             _ => 4.0,
         };
-        if columns * method.room() > machine.points(MODEST_TILE_BYTES) {
+        if columns * method.room() > machine.points(machine.modest_tile_bytes) {
             memory += 0.1;
         }
         let arithmetic = transforms * method.instructions() / len as f64 / INSTRUCTIONS_PER_TRIP;

@@ -6,7 +6,8 @@ use super::*;
 use crate::device::Device;
 use crate::info::{DeviceInfo, Profile};
 
-const TASKS: [Task; 4] = [
+const TASKS: [Task; 5] = [
+    Task::RealConvolve,
     Task::Forward,
     Task::Convolve,
     Task::RealForward,
@@ -55,6 +56,7 @@ fn checked(info: &DeviceInfo, problem: &Problem, task: Task, is_in_place: bool) 
     let (input, output) = match task {
         Task::RealForward => (real, half),
         Task::RealInverse => (half, real),
+        Task::RealConvolve => (real, real),
         _ => (2 * real, 2 * real),
     };
     let mut last_written = 0;
@@ -67,6 +69,9 @@ fn checked(info: &DeviceInfo, problem: &Problem, task: Task, is_in_place: bool) 
             let bytes = match place {
                 FftPlace::Input if !is_in_place => input,
                 FftPlace::Output => output,
+                FftPlace::Spectrum if task == Task::RealConvolve => {
+                    problem.halved().array_len() * size
+                }
                 FftPlace::Spectrum => problem.array_len() * size,
                 FftPlace::Chirp(len) | FftPlace::ChirpSpectrum { padded: len, .. } => len * size,
                 FftPlace::Scratch(_) => usize::MAX,

@@ -6,13 +6,8 @@ use super::pass::{Form, Pass};
 
 /// Threads are scheduled in groups of about this many.
 const WARP: usize = 32;
-/// The least that memory delivers, and what it delivers best.
-pub(super) const SECTOR_BYTES: usize = 32;
-pub(super) const CACHE_LINE_BYTES: usize = 128;
-/// A tile of this size leaves room for others, whose transfers then overlap its arithmetic.
-pub(super) const MODEST_TILE_BYTES: usize = 64 << 10;
-/// A workgroup of fewer threads is not worth starting.
-const LEAST_THREADS: usize = 128;
+/// The least that memory delivers.
+const SECTOR_BYTES: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::ops::fft) struct Tile {
@@ -31,8 +26,8 @@ pub(in crate::ops::fft) struct Tile {
 pub(super) fn columns(machine: &Machine, method: &Method, total: usize) -> usize {
     let fitting = |points: usize| (points.min(machine.workgroup_points) / method.room()).max(1);
     let sector = machine.points(SECTOR_BYTES);
-    let wanted = (machine.points(CACHE_LINE_BYTES))
-        .min(fitting(machine.points(MODEST_TILE_BYTES)))
+    let wanted = (machine.points(machine.run_bytes))
+        .min(fitting(machine.points(machine.modest_tile_bytes)))
         .min(total / machine.compute_units)
         .max(sector)
         .min(fitting(usize::MAX));
@@ -46,11 +41,11 @@ impl Tile {
         let widest = runs[0].max(runs[1]);
         let butterflies = method.points() / method.largest_radix();
         let fitting = match (method.algorithm, method.radices.len()) {
-            (Algorithm::Direct | Algorithm::Bluestein, 1) => usize::MAX,
+            (Algorithm::Direct | Algorithm::Bluestein, 1) if pass.pairing.is_none() => usize::MAX,
             _ => (machine.workgroup_points / method.room()).max(1),
         };
 
-        let busy = (LEAST_THREADS / butterflies).max(1);
+        let busy = (machine.least_threads / butterflies).max(1);
         let mut lines = match widest {
             1 => busy.min(fitting),
             _ => {
@@ -58,6 +53,14 @@ impl Tile {
                 columns.max(1 << busy.min(fitting).ilog2())
             }
         };
+        // Only half of such a tile's lines are neighbours.
+        if pass.pairing.is_some_and(|it| it.lines > 1)
+            && (lines == 1
+                || 2 * lines
+                    <= fitting.min(machine.points(machine.modest_tile_bytes) / method.room()))
+        {
+            lines *= 2;
+        }
         // A few neighbouring lines, as in an array of pairs, stay together.
         let narrow = runs
             .into_iter()
@@ -85,10 +88,6 @@ impl Tile {
             target_run,
             registers,
         }
-    }
-
-    pub fn uses_workgroup_memory(&self) -> bool {
-        self.method.radices.len() > 1 || self.method.algorithm == Algorithm::Rader
     }
 }
 

@@ -7,6 +7,7 @@
 mod butterfly;
 mod exchange;
 mod layout;
+mod pairs;
 mod pipeline;
 mod ports;
 mod stages;

@@ -206,17 +206,37 @@ impl Generator<'_> {
             let name = self.out.bind("y", mirrored);
             value.im = self.out.scalar(name);
         }
-        if port.is_outermost {
-            let sign = self.out.scalar("launch.direction".to_owned());
-            value.im = self.out.product(value.im, sign);
-        }
-        if port.is_conjugate {
-            value = value.conj();
-        }
+        value = self.incoming(value);
         match self.chirp(&port.edge, "source", &position, &holds) {
             Some(chirp) => self.out.multiply(value, chirp),
             None => value,
         }
+    }
+
+    /// With the source's signs.
+    pub(super) fn incoming(&mut self, mut value: Value) -> Value {
+        if self.pass.source.is_outermost {
+            let sign = self.out.scalar("launch.direction".to_owned());
+            value.im = self.out.product(value.im, sign);
+        }
+        if self.pass.source.is_conjugate {
+            value.conj()
+        } else {
+            value
+        }
+    }
+
+    /// With the target's sign and scale.
+    pub(super) fn outgoing(&mut self, mut value: Value) -> Value {
+        if self.pass.target.is_conjugate {
+            value = value.conj();
+        }
+        if self.pass.target.is_outermost {
+            let scale = self.out.complex("launch.scale");
+            value.re = self.out.product(value.re, scale.re);
+            value.im = self.out.product(value.im, scale.im);
+        }
+        value
     }
 
     pub(super) fn write(&mut self, points: &Points, mut values: Vec<Value>) {
@@ -237,14 +257,7 @@ impl Generator<'_> {
             if let Some(chirp) = self.chirp(&port.edge, "target", &position, &holds) {
                 value = self.out.multiply(value, chirp);
             }
-            if port.is_conjugate {
-                value = value.conj();
-            }
-            if port.is_outermost {
-                let scale = self.out.complex("launch.scale");
-                value.re = self.out.product(value.re, scale.re);
-                value.im = self.out.product(value.im, scale.im);
-            }
+            let value = self.outgoing(value);
             let value = match port.is_real {
                 true => self.out.print_scalar(value.re),
                 false => self.out.print(value),

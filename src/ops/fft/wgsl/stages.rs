@@ -2,7 +2,7 @@
 
 use super::super::numbers::generator_powers;
 
-use super::super::plan::{Algorithm, FftStep};
+use super::super::plan::{Action, Algorithm, FftStep, Pairing, Tile};
 use super::super::tables::{chirp, chirp_spectrum, rader_spectrum, root};
 use super::butterfly::butterfly;
 use super::exchange::Elements;
@@ -33,6 +33,12 @@ pub(super) enum Visit {
     Gather,
     /// Writes them from there.
     Scatter,
+    /// The work of a [`Pairing`], in the order of the last stage.
+    Pairs {
+        pairing: Pairing,
+        stage: usize,
+        run: usize,
+    },
     Stage {
         stage: usize,
         /// As in `Tile`.
@@ -45,7 +51,7 @@ impl Visit {
     /// The stage and the run.
     pub fn access(&self) -> Option<(usize, usize)> {
         match *self {
-            Self::Stage { stage, run, .. } => Some((stage, run)),
+            Self::Stage { stage, run, .. } | Self::Pairs { stage, run, .. } => Some((stage, run)),
             Self::Gather | Self::Scatter => None,
         }
     }
@@ -63,6 +69,21 @@ pub(super) fn visits(FftStep { pass, tile }: &FftStep) -> Vec<Visit> {
     };
     let down: Vec<_> = (0..=last).map(|stage| (stage, Down)).collect();
     let up: Vec<_> = (0..=last).rev().map(|stage| (stage, Up)).collect();
+    if let Some(pairing) = pass.pairing {
+        let there = by_stage(tile, &[at(0, &[Read]), down].concat());
+        let back = by_stage(tile, &[up, at(0, &[Write])].concat());
+        let (there, run, back) = match pass.action {
+            Action::Forward => (there, tile.target_run, Vec::new()),
+            Action::Inverse => (Vec::new(), tile.source_run, back),
+            Action::Convolve(_) => (there, tile.target_run, back),
+        };
+        let pairs = Visit::Pairs {
+            pairing,
+            stage: last,
+            run,
+        };
+        return there.into_iter().chain([pairs]).chain(back).collect();
+    }
     let there_and_back = |turn: &[Operation]| [&down[..], &at(last, turn), &up].concat();
     let chirped = there_and_back(&[TimesChirpSpectrum, Conjugate]);
     let (start, end) = (
@@ -87,27 +108,28 @@ pub(super) fn visits(FftStep { pass, tile }: &FftStep) -> Vec<Visit> {
         }
     };
 
-    let program = program.concat();
-    let stages = program.chunk_by(|a, b| a.0 == b.0).map(|together| {
-        let operations: Vec<Operation> = together.iter().map(|&(_, operation)| operation).collect();
-        Visit::Stage {
-            stage: together[0].0,
-            run: if operations[0] == Read {
-                tile.source_run
-            } else {
-                tile.target_run
-            },
-            operations,
-        }
-    });
+    let stages = by_stage(tile, &program.concat());
     match tile.method.algorithm {
         Algorithm::Rader => [Visit::Gather]
             .into_iter()
             .chain(stages)
             .chain([Visit::Scatter])
             .collect(),
-        Algorithm::Direct | Algorithm::Bluestein => stages.collect(),
+        Algorithm::Direct | Algorithm::Bluestein => stages,
     }
+}
+
+/// A visit for each run of operations that are in one stage.
+fn by_stage(tile: &Tile, program: &[(usize, Operation)]) -> Vec<Visit> {
+    let visit = |together: &[(usize, Operation)]| Visit::Stage {
+        stage: together[0].0,
+        run: match together[0].1 {
+            Operation::Read => tile.source_run,
+            _ => tile.target_run,
+        },
+        operations: together.iter().map(|&(_, operation)| operation).collect(),
+    };
+    program.chunk_by(|a, b| a.0 == b.0).map(visit).collect()
 }
 
 /// Whether a thread may write what another has read from device memory, so that a barrier has to order the two.
@@ -115,6 +137,7 @@ pub(super) fn overwrites_other_threads(FftStep { pass, tile }: &FftStep, visits:
     let points_of = |visit: &Visit| match *visit {
         Visit::Gather => (None, tile.source_run),
         Visit::Scatter => (None, tile.target_run),
+        Visit::Pairs { run, .. } => (None, run),
         Visit::Stage { stage, run, .. } => (Some(tile.method.radices[stage]), run),
     };
     let (source, target) = (&pass.source, &pass.target);
@@ -129,6 +152,7 @@ impl Generator<'_> {
         match visit {
             Visit::Gather => self.gather(),
             Visit::Scatter => self.scatter(),
+            Visit::Pairs { pairing, run, .. } => self.pairs(*pairing, *run),
             Visit::Stage {
                 stage,
                 run,
@@ -138,8 +162,8 @@ impl Generator<'_> {
     }
 
     /// Runs `body` for `step` sets of `count` points in each line of the tile. It is also given the
-    /// line's start in workgroup memory.
-    fn each_item(
+    /// line's number in the tile.
+    pub(super) fn each_item(
         &mut self,
         run: usize,
         step: usize,
@@ -167,35 +191,49 @@ impl Generator<'_> {
             _ => format!("item % {run}u + item / {}u * {run}u", run * step),
         };
         let in_tile = self.out.bind("in_tile", in_tile);
+        let (line, guarded) = match self.pass.pairing.filter(|it| it.lines > 1) {
+            Some(pairing) => self.paired_line(pairing, &in_tile),
+            None => {
+                let line = self
+                    .out
+                    .bind("line", format_args!("first_line + {in_tile}"));
+                (line.clone(), line)
+            }
+        };
         let points = Points {
-            line: self
-                .out
-                .bind("line", format_args!("first_line + {in_tile}")),
+            line,
             first: self
                 .out
                 .bind("first", format_args!("item / {run}u % {step}u")),
             step,
             count,
         };
-        self.out.open(format_args!("if {} < end_line", points.line));
-        body(self, &points, &times(&in_tile, self.layout.line_stride));
+        self.out.open(format_args!("if {guarded} < end_line"));
+        body(self, &points, &in_tile);
         self.out.close();
         self.out.close();
+    }
+
+    /// Where in workgroup memory the butterfly numbered `first` of a stage starts.
+    pub(super) fn first_slot(&mut self, stage: usize, in_tile: &str, first: &str) -> String {
+        let radices = &self.tile.method.radices;
+        let (mut terms, mut faster) = (vec![times(in_tile, self.layout.line_stride)], 1);
+        for digit in other_digits(radices.len(), stage) {
+            let coordinate = format!("{first} / {faster}u % {}u", radices[digit]);
+            terms.push(times(&coordinate, self.layout.strides[digit]));
+            faster *= radices[digit];
+        }
+        self.out.bind("slot", terms.join(" + "))
     }
 
     fn stage(&mut self, stage: usize, run: usize, operations: &[Operation]) {
         let radices = &self.tile.method.radices;
         let radix = radices[stage];
         let butterflies = self.tile.method.points() / radix;
-        self.each_item(run, butterflies, radix, |this, points, line_start| {
-            let (mut terms, mut faster) = (vec![line_start.to_owned()], 1);
-            for digit in other_digits(radices.len(), stage) {
-                let coordinate = format!("{} / {faster}u % {}u", points.first, radices[digit]);
-                terms.push(times(&coordinate, this.layout.strides[digit]));
-                faster *= radices[digit];
-            }
+        self.each_item(run, butterflies, radix, |this, points, in_tile| {
+            let line_start = &times(in_tile, this.layout.line_stride);
             let elements = Elements::Strided {
-                first: this.out.bind("slot", terms.join(" + ")),
+                first: this.first_slot(stage, in_tile, &points.first),
                 stride: this.layout.strides[stage],
             };
             let mut values = match operations[0] {
@@ -348,8 +386,10 @@ impl Generator<'_> {
         for (place, point) in generator_powers(len).into_iter().enumerate() {
             self.slots[start + point] = self.layout.slot(&tile.method.radices, place) as u32;
         }
-        self.each_item(run, step, count, |this, points, line_start| {
-            let line = this.out.bind("slot", line_start);
+        self.each_item(run, step, count, |this, points, in_tile| {
+            let line = this
+                .out
+                .bind("slot", times(in_tile, this.layout.line_stride));
             let elements = this.look_up(line, plus(&points.first, start), points);
             body(this, points, elements);
         });
