@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use isogpu::{Complex, Device, Norm, Profile};
+use isogpu::{Complex, Device, Norm, Profile, ShaderCompiler};
 
 use super::case::{Case, bits};
 use super::{compiles_slowly, cramped, each_path, has_f64, on_hardware, on_the_executor};
@@ -96,8 +96,10 @@ fn a_real_convolution_takes_two_points_at_a_time() {
         for &(len, batch) in lengths {
             let fft = gpu.fft::<f32>(&[len]).batch(batch).plan_real().unwrap();
             let plan = fft.describe_convolution().unwrap().to_string();
-            assert!(
+            // FXC is given only the smaller kernels.
+            assert_eq!(
                 plan.contains("pairs of real points") || plan.contains("rustfft"),
+                gpu.info().compiler != Some(ShaderCompiler::Fxc),
                 "{plan}"
             );
             convolve(gpu, Case::new(&[len], batch));
