@@ -14,11 +14,17 @@ __device__ __forceinline__ void permute(Value* values, const u32 (&origins)[ITEM
 
 extern "C" __global__ __launch_bounds__(THREADS, RESIDENT) void sort_block(
     Key* keys, void* values, Job job, u32 value_bytes) {
-  const u32 thread = threadIdx.x, tile_len = THREADS * job.items, first = first_item(job);
+  const u32 thread = threadIdx.x, first = first_item(job);
   Shared& shared = shared_memory[0];
   Key* tile_keys = reinterpret_cast<Key*>(shared_memory + 1);
-  u16* tile_origins = reinterpret_cast<u16*>(tile_keys + tile_len);
+  u16* tile_origins = reinterpret_cast<u16*>(tile_keys + THREADS * job.items);
   keys += u64(blockIdx.x) * job.row_len;
+
+  // Equal integers with no values cannot be told apart, so their order needs no origins to check it.
+  const bool has_origins = FLOAT_KEYS || value_bytes > 0;
+  // The warps that would hold nothing but filling only keep the barriers.
+  const u32 warp_len = 32 * job.items, tile_len = (job.row_len + warp_len - 1) / warp_len * warp_len;
+  const bool has_keys = first < tile_len;
 
   Key held[ITEMS];
   u32 origins[ITEMS];
@@ -27,41 +33,53 @@ extern "C" __global__ __launch_bounds__(THREADS, RESIDENT) void sort_block(
     origins[i] = first + 32 * i;
     held[i] = origins[i] < job.row_len ? (keys + first)[32 * i] : last_key(job);
   }
-  Key varying = 0;
-  EACH_ITEM(i) if (origins[i] < job.row_len) varying |= rank_of(held[i], job) ^ first_rank;
+  Key differences = 0, varying = 0;
+  EACH_ITEM(i) if (origins[i] < job.row_len) differences |= rank_of(held[i], job) ^ first_rank;
+#pragma unroll
+  for (u32 pass = 0; pass < KEY_BYTES; ++pass) {
+    if (__syncthreads_or(byte_of(differences, pass))) varying |= Key(255) << 8 * pass;
+  }
 
+  // The digits that are in order. Those that need no pass tell the filling from any key that differs from it.
+  Key sorted = ~varying;
 #pragma unroll 1
   for (u32 pass = 0; pass < KEY_BYTES; ++pass) {
-    if (!__syncthreads_or(byte_of(varying, pass))) continue;
+    if (!byte_of(varying, pass)) continue;
+    sorted |= Key(255) << 8 * pass;
     clear_own_counters(shared);
-    const bool all_same = count(shared, held, job, pass);
+    const bool all_same = has_keys && count(shared, held, job, pass);
     __syncthreads();
     u32 start;
     if (thread < kBins) start = earlier_lanes(bin_size(shared), shared.warp_sums[0]);
     __syncthreads();
     if (thread < kBins) deal_places(shared, start + earlier_warps(shared.warp_sums[0]));
     __syncthreads();
-    place_keys(shared, held, job, pass, all_same, [&](u32 item, u32 place) {
-      tile_keys[place] = held[item];
-      tile_origins[place] = origins[item];
-    });
+    if (has_keys) {
+      place_keys(shared, held, job, pass, all_same, [&](u32 item, u32 place) {
+        tile_keys[place] = held[item];
+        if (has_origins) tile_origins[place] = origins[item];
+      });
+    }
     __syncthreads();
 
     const auto is_misplaced = [&](u32 place) -> bool {
-      const Key previous = sorted_digits((tile_keys + place)[-1], job, pass);
-      const Key own = sorted_digits(tile_keys[place], job, pass);
-      return (previous > own) | ((previous == own) & ((tile_origins + place)[-1] > tile_origins[place]));
+      const Key previous = rank_of((tile_keys + place)[-1], job) & sorted, own = rank_of(tile_keys[place], job) & sorted;
+      const bool came_later = has_origins && (tile_origins + place)[-1] > tile_origins[place];
+      return (previous > own) | ((previous == own) & came_later);
     };
 #pragma unroll 1
     for (;;) {
       bool needs_repair = false;
-      EACH_ITEM(i) {
-        const u32 place = first + 32 * i;
-        held[i] = tile_keys[place], origins[i] = tile_origins[place];
-        needs_repair |= (i > 0 || first > 0) & is_misplaced(place);
+      if (has_keys) {
+        EACH_ITEM(i) {
+          const u32 place = first + 32 * i;
+          held[i] = tile_keys[place];
+          if (has_origins) origins[i] = tile_origins[place];
+          needs_repair |= (i > 0 || first > 0) & is_misplaced(place);
+        }
       }
       if (!__syncthreads_or(needs_repair)) break;
-      repair(tile_keys, tile_origins, tile_len, is_misplaced);
+      repair(tile_keys, has_origins ? tile_origins : nullptr, tile_len, is_misplaced);
     }
   }
 

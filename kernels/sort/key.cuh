@@ -32,6 +32,12 @@ constexpr Key kInfinity = Key(KEY_BYTES == 4 ? 0x7f800000ull : 0x7ff000000000000
 
 // Ascends in the sorted output. Both zeros have one rank, and so have all NaNs.
 __device__ __forceinline__ Key rank_of(Key key, const Job& job) {
+  if (FLOAT_KEYS && KEY_BYTES == 4) {
+    // The sum turns -0 into +0, and every NaN into 0x7fffffff. The last key in either order gets all ones.
+    const u32 bits = __float_as_uint(__fadd_rn(__uint_as_float(u32(key)), 0.0f));
+    const u32 number = int(bits) < 0 ? u32(kSign) - bits : bits;
+    return number * (u32(job.flip) | 1) + u32(kSign | (job.flip & ~kInfinity));
+  }
   if (FLOAT_KEYS) {
     const Key magnitude = key & ~kSign;
     key = magnitude > kInfinity ? ~Key(0) : key & kSign ? kInfinity - magnitude : kInfinity + magnitude;

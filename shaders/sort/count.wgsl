@@ -28,6 +28,8 @@ fn sum_columns(bin: u32, first: u32, step: u32) -> u32 {
     return sum;
 }
 
+// A guard on each key would keep its load from overlapping the others. So the tile's last key stands in for any
+// that are missing, and those are taken off again.
 fn count_tile(row: u32, tile: u32, thread: u32) {
     let start = row * row_len() + tile * TILE;
     let len = min(TILE, row_len() - tile * TILE);
@@ -36,21 +38,22 @@ fn count_tile(row: u32, tile: u32, thread: u32) {
         held[i] = keys[start + min(i * THREADS + thread, len - 1u)];
     }
     for (var i = 0u; i < ITEMS; i++) {
-        if i * THREADS + thread < len {
-            count_key(held[i], thread % COLUMNS);
-        }
+        count_key(held[i], thread % COLUMNS, 1u);
+    }
+    if thread == 0u && len < ITEMS * THREADS {
+        count_key(keys[start + len - 1u], 0u, len - ITEMS * THREADS);
     }
 }
 
-fn count_key(key: Key, own_column: u32) {
+fn count_key(key: Key, own_column: u32, times: u32) {
     if !LOOK_BACK {
-        atomicAdd(&counts[digit_of(key, job.place) * COLUMNS + own_column], 1u);
+        atomicAdd(&counts[digit_of(key, job.place) * COLUMNS + own_column], times);
         return;
     }
     // Column c counts digit c % PLACES, and each thread starts on a different one.
     for (var turn = 0u; turn < PLACES; turn++) {
         let column = own_column ^ turn;
-        atomicAdd(&counts[digit_of(key, column % PLACES) * COLUMNS + column], 1u);
+        atomicAdd(&counts[digit_of(key, column % PLACES) * COLUMNS + column], times);
     }
 }
 

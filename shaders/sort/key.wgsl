@@ -12,7 +12,7 @@ struct Job {
     chunk_tiles: u32,
     // Which digit, from the lowest.
     place: u32,
-    // 31 reverses each team of sweep.wgsl, which makes every tile need its repair; else 0.
+    // 31 reverses each team of order.wgsl, which makes every tile need its repair; else 0.
     lane_flip: u32,
     // Which no compiler can know.
     zero: u32,

@@ -1,5 +1,5 @@
-// One radix pass in which no workgroup waits for another: each orders a tile by one digit, and writes the
-// bins out as runs, where count.wgsl and offsets.wgsl have found that they go.
+// One radix pass for any device: each workgroup orders a tile by one digit, and writes the bins out as runs, where
+// count.wgsl and offsets.wgsl have found that they go. Its speed does not depend on the order of atomics.
 //
 // Keys are ranked by teams of 16 threads, which need not be a subgroup. A team has a word for each bin,
 // with a count in its high half and, while a round lasts, a bit for each member whose key is in the bin.

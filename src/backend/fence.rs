@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use crate::error::Result;
 
-/// A wait spins this long before it sleeps, since waking costs as much as a short kernel.
-const SPIN: Duration = Duration::from_millis(1);
+/// A wait spins, then yields, and only then sleeps, since waking costs as much as a short kernel.
+const SPIN: Duration = Duration::from_micros(100);
+const YIELD: Duration = Duration::from_millis(1);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 /// A point in a device's work. Any thread may wait for it, with no lock held.
@@ -23,7 +24,8 @@ pub(crate) trait Fence: Any + Send + Sync {
         while !self.is_signalled()? {
             match start.elapsed() {
                 waited if waited >= timeout => return Ok(false),
-                waited if waited < SPIN => std::thread::yield_now(),
+                waited if waited < SPIN => std::hint::spin_loop(),
+                waited if waited < YIELD => std::thread::yield_now(),
                 waited => std::thread::sleep((waited / 64).min(LONGEST_SLEEP)),
             }
         }

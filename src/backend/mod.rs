@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::{Backend, DeviceId, DeviceInfo};
+use crate::shader::Program;
 use crate::shader::ptx::Ptx;
-use crate::shader::{Program, Slot};
 
 pub(crate) use self::command::{Argument, Bytes, Command, Dispatch, Handle, MAX_WRITE_BYTES, Span};
 pub(crate) use self::fence::{Fence, Staging, Timestamps, Transfer};
@@ -65,6 +65,10 @@ pub(crate) struct Capabilities {
     pub cheap_storage_barrier: bool,
     /// Atomics can order memory, so that one workgroup can hand its results to another.
     pub ordered_atomics: bool,
+    /// A compute unit has less workgroup memory than registers, so that this is what limits its workgroups.
+    pub scarce_workgroup_memory: bool,
+    /// The cache that a GPU of this family has at least, where the driver does not tell its size.
+    pub least_cache_bytes: Option<u64>,
     /// A kernel copies memory faster than [`Command::Copy`] does.
     pub slow_copy: bool,
 }
@@ -74,11 +78,11 @@ pub(crate) struct Capabilities {
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) enum Code<'a> {
     Program(&'a Program),
-    /// With `slots`, the parameters are those of a translated kernel.
+    /// A built-in kernel. `follows_kernel` is as in [`Options`](crate::shader::Options).
     Ptx {
         ptx: &'a Ptx,
         workgroup_size: [u32; 3],
-        slots: &'a [Slot],
+        follows_kernel: bool,
     },
     /// A user's PTX as it is. A launch has an argument for each of the places of `lifted`.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]

@@ -3,7 +3,7 @@
 //! What a cache lets go of is dropped after its lock is, since that may free memory.
 
 use std::any::{Any, TypeId};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
@@ -129,8 +129,7 @@ impl Caches {
         K: Hash + Eq + Send + Sync + 'static,
         V: Send + Sync + 'static,
     {
-        let hash =
-            BuildHasherDefault::<DefaultHasher>::new().hash_one((TypeId::of::<(K, V)>(), &key));
+        let hash = FxBuildHasher.hash_one((TypeId::of::<(K, V)>(), &key));
         if let Some(known) = self.values.lock().get(&hash)
             && known.key.downcast_ref() == Some(&key)
         {

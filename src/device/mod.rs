@@ -72,7 +72,7 @@ pub use self::health::Faults;
 pub use self::image::{Image, ImageBuilder, ImageView, ImageViewMut};
 pub use self::kernel::{Kernel, KernelBuilder};
 pub(crate) use self::layer::{ARRAY_KERNEL, Attachment};
-pub(crate) use self::native::{PtxArg, PtxKernel};
+pub(crate) use self::native::{PtxArg, PtxKernel, PtxSource};
 pub use self::pending::Pending;
 pub use self::pool::MemoryUse;
 pub use self::printout::{PrintedLine, Printout};

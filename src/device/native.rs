@@ -17,6 +17,17 @@ pub(crate) struct PtxKernel {
     label: Arc<Label>,
 }
 
+/// What a [`PtxKernel`] is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct PtxSource {
+    pub text: &'static str,
+    pub entry: &'static str,
+    pub threads: u32,
+    pub dynamic_shared_bytes: u32,
+    /// As in [`Options`](crate::shader::Options).
+    pub follows_kernel: bool,
+}
+
 /// One parameter of a [`PtxKernel`]. A region is passed as its address.
 #[derive(Clone, Copy)]
 pub(crate) enum PtxArg<'a> {
@@ -87,19 +98,14 @@ impl Device {
         self.shared.mode.checked_ops
     }
 
-    /// Compiles `entry` of `text`, for workgroups of `threads`. The driver is asked once, even if it refuses.
-    pub(crate) fn ptx_kernel(
-        &self,
-        text: &'static str,
-        entry: &'static str,
-        threads: u32,
-        dynamic_shared_bytes: u32,
-    ) -> Result<Arc<PtxKernel>> {
-        let key = (text.as_ptr().addr(), entry, threads, dynamic_shared_bytes);
+    /// Compiles `source`. The driver is asked once, even if it refuses.
+    pub(crate) fn ptx_kernel(&self, source: PtxSource) -> Result<Arc<PtxKernel>> {
+        let (text, entry) = (source.text.as_ptr().addr(), source.entry);
+        let key = (text, entry, source.threads, source.dynamic_shared_bytes);
         if let Some(known) = self.caches.ptx_kernels.lock().get(&key) {
             return known.clone();
         }
-        let outcome = match self.load_ptx(text, entry, threads, dynamic_shared_bytes) {
+        let outcome = match self.load_ptx(source) {
             Err(error) if error.kind() != ErrorKind::KernelRejected => return Err(error),
             outcome => outcome.map(Arc::new),
         };
@@ -111,23 +117,18 @@ impl Device {
         outcome
     }
 
-    fn load_ptx(
-        &self,
-        text: &str,
-        entry: &str,
-        threads: u32,
-        dynamic_shared_bytes: u32,
-    ) -> Result<PtxKernel> {
+    fn load_ptx(&self, source: PtxSource) -> Result<PtxKernel> {
+        let entry = source.entry;
         let ptx = Ptx {
-            text: text.to_owned(),
+            text: source.text.to_owned(),
             entry: entry.to_owned(),
-            dynamic_shared_bytes,
+            dynamic_shared_bytes: source.dynamic_shared_bytes,
             takes_rounds: false,
         };
         let code = Code::Ptx {
             ptx: &ptx,
-            workgroup_size: [threads, 1, 1],
-            slots: &[],
+            workgroup_size: [source.threads, 1, 1],
+            follows_kernel: source.follows_kernel,
         };
         let loaded = super::kernel::load(&self.shared, code, entry)?;
         Ok(PtxKernel {

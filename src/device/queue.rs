@@ -84,7 +84,7 @@ impl Queue {
 
     pub fn submit(&mut self, list: &mut CommandList) -> Result<Backlog> {
         if list.is_checked() {
-            list.number_from(self.verifier.expect(self.next_launch(), false));
+            list.number_from(self.expect_checked(false)?);
         }
         self.send(list, None)
     }
@@ -92,9 +92,20 @@ impl Queue {
     /// Submits a sequence, whose launches cannot be told their numbers.
     pub fn replay(&mut self, list: &CommandList, graph: Option<&Handle>) -> Result<Backlog> {
         if list.is_checked() {
-            self.verifier.expect(self.next_launch(), true);
+            self.expect_checked(true)?;
         }
         self.send(list, graph)
+    }
+
+    /// Makes the report ready for checked launches, and returns the first one's number as a ticket has it.
+    fn expect_checked(&mut self, is_replay: bool) -> Result<u32> {
+        let next = self.next_launch();
+        if let Some(clear) = self.verifier.take_clear() {
+            // SAFETY: the span is the report's whole allocation.
+            let cleared = unsafe { self.stream.submit(&[clear], None, next) };
+            cleared.map_err(|error| self.notice(error))?;
+        }
+        Ok(self.verifier.expect(next, is_replay))
     }
 
     fn send(&mut self, list: &CommandList, graph: Option<&Handle>) -> Result<Backlog> {

@@ -27,12 +27,12 @@ impl Device {
         }
         let set = shared.drive(|driver| driver.timestamps(2))?;
         let only = |command| CommandList::of(command, Effects::default());
-        self.flush()?;
-        shared.submit(only(Command::Timestamp(Arc::clone(&set), 0)))?;
-        let start = Instant::now();
-        work()?;
         let mut end = only(Command::Timestamp(Arc::clone(&set), 1));
         end.append(&mut only(Command::Resolve(Arc::clone(&set), 2)));
+        self.flush()?;
+        let start = Instant::now();
+        shared.submit(only(Command::Timestamp(Arc::clone(&set), 0)))?;
+        work()?;
         shared.submit(end)?;
         self.sync()?;
         shared.wait(&*set)?;

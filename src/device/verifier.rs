@@ -1,7 +1,7 @@
 //! Finds the faults in launches that have run, and decides which call hears of each.
 //!
-//! Checked kernels write to one report buffer. A checkpoint copies it to the host and clears it, in the
-//! queue's order, so each copy speaks of the launches since the checkpoint before.
+//! Checked kernels write to one report buffer. A checkpoint copies it to the host, and it is cleared before the
+//! next checked launch, so each copy speaks of the launches since the checkpoint before.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
@@ -45,6 +45,8 @@ struct Untold {
 
 pub(super) struct Verifier {
     buffer: Span,
+    /// Whether the buffer may hold a fault that has been copied already.
+    is_stale: bool,
     writers: Option<Writers>,
     copies: VecDeque<ReportCopy>,
     untold: Option<Untold>,
@@ -55,11 +57,17 @@ impl Verifier {
     pub fn new(buffer: Span) -> Self {
         Self {
             buffer,
+            is_stale: false,
             writers: None,
             copies: VecDeque::new(),
             untold: None,
             suspects: Suspects::default(),
         }
+    }
+
+    /// What has to precede the next checked launch. There is nothing once the last copy has been found empty.
+    pub fn take_clear(&mut self) -> Option<Command> {
+        std::mem::take(&mut self.is_stale).then(|| Command::Zero(self.buffer.clone()))
     }
 
     /// Checked launches follow, from launch `number` on. Returns that number as a ticket has it.
@@ -89,8 +97,8 @@ impl Verifier {
             from: self.buffer.clone(),
             to: staging.buffer(),
         };
-        submit(&[download, Command::Zero(self.buffer.clone())])?;
-        self.writers = None;
+        submit(&[download])?;
+        (self.writers, self.is_stale) = (None, true);
         self.copies.push_back(ReportCopy {
             writers,
             end,
@@ -111,6 +119,8 @@ impl Verifier {
             unsafe { copy.staging.read(bytemuck::bytes_of_mut(&mut words)) }?;
             if words[CLAIMED] != 0 {
                 self.note_report(&words, copy.writers, copy.end, journal);
+            } else if self.copies.is_empty() {
+                self.is_stale = false;
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ pub(crate) mod scan;
 pub(crate) mod sort;
 mod tasks;
 pub(crate) mod tuning;
+mod unroll;
 
 use crate::error::{ErrorKind, Result};
 

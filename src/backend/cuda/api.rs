@@ -12,6 +12,7 @@ use cudarc::driver::sys::{
     CUstream, CUstreamCaptureMode,
 };
 
+use super::dependent;
 use crate::backend::unavailable;
 use crate::error::Result;
 
@@ -39,6 +40,8 @@ macro_rules! entry_points {
     ($($field:ident = $symbol:literal ($($argument:ty),*);)*) => {
         pub(super) struct Api {
             $(pub $field: unsafe extern "system" fn($($argument),*) -> Status,)*
+            /// The one that is newer, and so may be missing.
+            pub launch_dependent: Option<dependent::Launch>,
         }
 
         impl Api {
@@ -48,6 +51,8 @@ macro_rules! entry_points {
                     $($field: *unsafe { library.get($symbol) }.map_err(|_| {
                         unavailable(concat!("the CUDA driver is older than 10.2: it lacks ", $symbol))
                     })?,)*
+                    // SAFETY: likewise.
+                    launch_dependent: unsafe { library.get("cuLaunchKernelEx") }.ok().map(|it| *it),
                 })
             }
         }

@@ -12,6 +12,7 @@ use cudarc::driver::sys::{CUdeviceptr, CUfunction, CUmodule, CUstream};
 
 use super::api::Status;
 use super::context::{Context, Garbage};
+use super::dependent::Config;
 use super::memory::DeviceMemory;
 use super::untouched::Untouched;
 use crate::backend::too_many_registers;
@@ -33,6 +34,8 @@ pub(super) struct Function {
     pub registers: u32,
     /// Device memory for each uniform that is too large to be a parameter, by argument.
     pub large_uniforms: Vec<(usize, DeviceMemory)>,
+    /// Whether it may be started [before the last has ended](super::dependent).
+    pub waits_first: bool,
     /// Set for a user's own PTX.
     pub untouched: Option<Untouched>,
 }
@@ -61,6 +64,7 @@ impl Function {
             most_blocks: u32::MAX,
             registers: 0,
             large_uniforms: Vec::new(),
+            waits_first: false,
             untouched: None,
         };
         let entry = c_string(&ptx.entry)?;
@@ -147,12 +151,22 @@ impl Function {
         grid: [u32; 3],
         parameters: &mut [*mut c_void],
     ) -> Status {
+        let grid = [grid[0].min(self.most_blocks), grid[1], grid[2]];
+        // Drivers before 12.3 cannot capture such a launch in a graph.
+        if let Some(launch) = self.context.api.launch_dependent
+            && self.waits_first
+            && stream == self.context.compute
+        {
+            let config = Config::new(grid, self.workgroup_size, self.dynamic_shared_bytes, stream);
+            // SAFETY: as below, and the kernel touches no memory until all earlier work has ended.
+            return unsafe { launch(&config, self.handle, parameters.as_mut_ptr(), null_mut()) };
+        }
         let [x, y, z] = self.workgroup_size;
         // SAFETY: the function is loaded, and the caller vouches for the parameters.
         unsafe {
             (self.context.api.launch)(
                 self.handle,
-                grid[0].min(self.most_blocks),
+                grid[0],
                 grid[1],
                 grid[2],
                 x,

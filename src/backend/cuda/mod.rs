@@ -2,6 +2,7 @@
 
 mod api;
 mod context;
+mod dependent;
 mod encode;
 mod event;
 mod function;
@@ -138,8 +139,8 @@ impl Driver for CudaDriver {
             Code::Ptx {
                 ptx,
                 workgroup_size,
-                slots,
-            } => (ptx, workgroup_size, slots),
+                ..
+            } => (ptx, workgroup_size, &[][..]),
             Code::Untouched {
                 ptx,
                 lifted,
@@ -155,10 +156,23 @@ impl Driver for CudaDriver {
                 (&translated, workgroup_size, &[][..])
             }
         };
+        let follows_kernel = match code {
+            Code::Program(program) => program.options.follows_kernel,
+            Code::Ptx { follows_kernel, .. } => follows_kernel,
+            Code::Untouched { .. } => false,
+        };
+        let waiting =
+            follows_kernel.then(|| dependent::waiting_first(&ptx.text, self.sm, self.version));
+        let waiting = waiting.flatten().map(|text| Ptx {
+            text,
+            ..ptx.clone()
+        });
+        let ptx = waiting.as_ref().unwrap_or(ptx);
         self.context.reclaim();
         let _current = self.context.enter()?;
         let mut function =
             Function::load(&self.context, ptx, size, slots, self.workgroup_registers)?;
+        function.waits_first = waiting.is_some();
         if let Code::Untouched { lifted, .. } = code {
             function.untouched = Some(Untouched::new(&self.context, &function, lifted)?);
         }

@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use wgpu::wgt::PollType;
 
 use super::bind_groups::BindGroups;
-use super::direct3d;
 use super::pace::Clock;
 use super::survey::wanted_features;
+use super::{compute_queue, direct3d};
 use crate::backend::{lost, unavailable};
 use crate::error::{Error, ErrorKind, Result};
 use crate::info::ShaderCompiler;
@@ -20,6 +20,8 @@ pub(super) struct Gpu {
     pub bind_groups: BindGroups,
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    /// Whether `queue` is one for [compute alone](compute_queue).
+    pub has_compute_queue: bool,
     pub compiler: Option<ShaderCompiler>,
     pub clock: Arc<Clock>,
     /// `wgpu::Device::poll` panics on a lost device; this one's returns the error.
@@ -47,18 +49,22 @@ impl Drop for Closing {
 impl Gpu {
     pub fn open(adapter: &wgpu::Adapter) -> Result<Self> {
         let _alone = OPENING_OR_CLOSING.lock();
-        let request = adapter.request_device(&wgpu::DeviceDescriptor {
+        let descriptor = wgpu::DeviceDescriptor {
             label: Some("isogpu"),
             required_features: wanted_features(adapter),
             required_limits: adapter.limits(),
             // The pool above does the caching, and `trim` should really give memory back.
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
-        });
-        let (device, queue) = pollster::block_on(request).map_err(|error| {
+        };
+        let usual = || pollster::block_on(adapter.request_device(&descriptor));
+        let opened = compute_queue::open(adapter, &descriptor);
+        let has_compute_queue = opened.is_some();
+        let (device, queue) = opened.map_or_else(usual, Ok).map_err(|error| {
             unavailable("the driver did not open the device").with_detail(error.to_string())
         })?;
         let mut gpu = Self::around(device, queue)?;
+        gpu.has_compute_queue = has_compute_queue;
         let (on_error, on_loss) = (Arc::clone(&gpu.failure), Arc::clone(&gpu.failure));
         gpu.device.on_uncaptured_error(Arc::new(move |error| {
             on_error.get_or_init(|| one_line(&error));
@@ -81,6 +87,7 @@ impl Gpu {
             core,
             device,
             queue,
+            has_compute_queue: false,
             failure: Arc::default(),
             closing: None,
         })

@@ -2,6 +2,7 @@
 
 mod batch;
 mod bind_groups;
+mod compute_queue;
 mod counter;
 mod direct3d;
 mod floats;
@@ -68,10 +69,17 @@ struct WgpuDriver {
 
 impl Driver for WgpuDriver {
     fn capabilities(&self) -> Capabilities {
+        let (about, features) = (self.gpu.device.adapter_info(), self.gpu.device.features());
+        let is_hardware = about.device_type != wgpu::DeviceType::Cpu;
         Capabilities {
             indirect_launch: true,
-            slow_copy: self.gpu.device.adapter_info().device_type != wgpu::DeviceType::Cpu,
-            timestamps: (self.gpu.device.features()).contains(wgpu::Features::TIMESTAMP_QUERY),
+            // In SPIR-V, `storageBarrier` is a fence for the whole device.
+            ordered_atomics: about.backend == wgpu::Backend::Vulkan
+                && features.contains(wgpu::Features::MEMORY_DECORATION_COHERENT),
+            least_cache_bytes: survey::least_cache_bytes(&about),
+            scarce_workgroup_memory: is_hardware && !self.gpu.has_compute_queue,
+            slow_copy: is_hardware,
+            timestamps: features.contains(wgpu::Features::TIMESTAMP_QUERY),
             ..Capabilities::default()
         }
     }

@@ -10,7 +10,7 @@ use crate::backend::unavailable;
 use crate::error::Result;
 use crate::info::{Backend, DeviceId, DeviceInfo, DeviceKind, Feature, Limits};
 
-const NVIDIA: u32 = 0x10de;
+pub(super) const NVIDIA: u32 = 0x10de;
 
 /// Together these keep one launch's uniforms within a batch's arena.
 pub(super) const MAX_UNIFORM_BYTES: u32 = 64 << 10;
@@ -107,6 +107,17 @@ fn kind(about: &wgpu::AdapterInfo) -> DeviceKind {
         wgpu::DeviceType::DiscreteGpu => DeviceKind::Discrete,
         wgpu::DeviceType::Cpu => DeviceKind::Software,
         _ => DeviceKind::Integrated,
+    }
+}
+
+/// No graphics API tells a cache's size, so this goes by the PCI ids of the families that are known for large ones.
+pub(super) fn least_cache_bytes(about: &wgpu::AdapterInfo) -> Option<u64> {
+    match (about.vendor, about.device) {
+        // GH100.
+        (NVIDIA, 0x2300..0x2380) => Some(50 << 20),
+        // AD102 to AD104.
+        (NVIDIA, 0x2680..0x2800) => Some(32 << 20),
+        _ => None,
     }
 }
 

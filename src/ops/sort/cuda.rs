@@ -9,7 +9,7 @@ use super::plan::{CudaTile, SortBatch};
 use super::run::{Arrays, Tables};
 use super::tiles::CudaKernel;
 use crate::device::PtxArg::{Bytes, Read, Write};
-use crate::device::{Device, PtxArg, PtxKernel};
+use crate::device::{Device, PtxArg, PtxKernel, PtxSource};
 use crate::error::{Error, Result};
 
 /// `Job` in `key.cuh`.
@@ -48,12 +48,13 @@ fn load(
     kernel: &CudaKernel,
     shared_bytes: u32,
 ) -> Result<Arc<PtxKernel>> {
-    gpu.ptx_kernel(
-        kernel.ptx(format),
-        kernel.entry,
-        kernel.threads,
-        shared_bytes,
-    )
+    gpu.ptx_kernel(PtxSource {
+        text: kernel.ptx(format),
+        entry: kernel.entry,
+        threads: kernel.threads,
+        dynamic_shared_bytes: shared_bytes,
+        follows_kernel: kernel.entry == "sort_sweep",
+    })
 }
 
 pub(super) struct Block {

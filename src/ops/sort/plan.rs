@@ -1,7 +1,7 @@
 //! From a sort's shape and a device's limits to its steps and its scratch, with no device at hand.
 
 use super::key::Format;
-use super::tiles::{self, CudaKernel, PortableTile};
+use super::tiles::{self, CudaKernel, PortableTile, TileKind};
 use crate::backend::BINDING_ALIGNMENT;
 use crate::error::{Error, Result};
 use crate::info::DeviceInfo;
@@ -83,6 +83,7 @@ pub(super) struct Wishes {
     pub items: Option<u32>,
     pub threads: Option<u32>,
     pub avoids_look_back: bool,
+    pub avoids_order: bool,
 }
 
 /// How rows are sorted.
@@ -90,6 +91,8 @@ pub(super) struct Wishes {
 pub(super) enum Method {
     /// In workgroup memory, many to a workgroup.
     Short,
+    /// In workgroup memory, one to a workgroup.
+    Block(PortableTile),
     /// One pass through device memory for each digit.
     Radix(PortableTile),
     /// In shared memory, one to a block.
@@ -113,6 +116,12 @@ impl Method {
         if let Some(tile) = cuda("sort_block").find(|tile| row_len <= tile.len().into()) {
             return Self::CudaBlock(tile.shrunk(3, |len| len >= row_len));
         }
+        // Many short rows are better shared out, many to a workgroup.
+        let shortest = if rows == 1 { 256 } else { 1024 };
+        let has_block = style == Style::Unrolled && row_len > shortest;
+        if let Some(tile) = PortableTile::for_row(info, row_len).filter(|_| has_block) {
+            return Self::Block(tile);
+        }
         if row_len <= u64::from(tiles::THREADS * tiles::SHORT_ITEMS) {
             return Self::Short;
         }
@@ -133,6 +142,7 @@ impl Method {
             return Self::Radix(PortableTile::new(
                 info,
                 format,
+                rows * row_len,
                 style == Style::Plain,
                 wishes,
             ));
@@ -147,7 +157,7 @@ impl Method {
     /// Keys in a tile, for the methods that need a spare and tables.
     fn tile_len(self) -> Option<u32> {
         match self {
-            Self::Short | Self::CudaBlock(_) => None,
+            Self::Short | Self::Block(_) | Self::CudaBlock(_) => None,
             Self::Radix(tile) => Some(tile.len),
             Self::CudaRadix(tile) => Some(tile.len()),
         }
@@ -171,7 +181,7 @@ impl Method {
     }
 
     fn has_chunks(self) -> bool {
-        matches!(self, Self::Radix(tile) if !tile.look_back)
+        matches!(self, Self::Radix(tile) if tile.kind != TileKind::LookBack)
     }
 
     fn tables(self, format: Format, batch: SortBatch) -> TableBytes {
@@ -406,7 +416,7 @@ mod tests {
                 1 << 20,
             )
             .unwrap();
-            matches!(plan.method, Method::Radix(tile) if tile.look_back)
+            matches!(plan.method, Method::Radix(tile) if tile.kind == TileKind::LookBack)
         };
         assert!(looks_back("jetson-nano"));
         assert!(!looks_back("apple-m1"));

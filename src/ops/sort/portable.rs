@@ -7,10 +7,11 @@ use bytemuck::{Pod, Zeroable};
 use super::key::Format;
 use super::plan::SortBatch;
 use super::run::{Arrays, Tables};
-use super::tiles::{LABEL_ITEMS, MERGE_ITEMS, PortableTile, SHORT_ITEMS, THREADS};
+use super::tiles::{LABEL_ITEMS, MERGE_ITEMS, PortableTile, SHORT_ITEMS, THREADS, TileKind};
 use crate::device::{Call, Device, Kernel, Length, Part, Region, Share};
 use crate::error::{ErrorKind, Result};
 use crate::info::DeviceKind;
+use crate::ops::unroll::{over_items, unroll};
 use crate::shader::Options;
 
 macro_rules! shader {
@@ -19,7 +20,7 @@ macro_rules! shader {
 
 /// All the WGSL of a radix sort, so that tuning can tell when it has changed.
 pub(super) const RADIX_SOURCES: &str = shader!(
-    "rank", "key", "planned", "prefix", "count", "offsets", "sweep", "scatter"
+    "rank", "key", "planned", "prefix", "count", "offsets", "order", "sweep", "scatter"
 );
 
 /// `Job` in `key.wgsl`.
@@ -100,7 +101,7 @@ impl Recipe {
         let tile = PortableTile {
             len: THREADS * items,
             items,
-            look_back: false,
+            kind: TileKind::Plain,
         };
         Self::new(name, form, tile)
     }
@@ -112,16 +113,12 @@ impl Recipe {
                 true => shader!("counted"),
                 false => shader!("planned"),
             };
-            match gpu.info().kind {
-                // A loop costs FXC more than a short body does when it is written out.
-                _ if self.is_plain => source += &unroll(body, self.tile.items, 1),
-                // It has no registers to gain, and is slow to compile. lavapipe unrolls what it can count.
-                DeviceKind::Software if self.name == "sort/scatter" => {
-                    source += &hide_loop_starts(body);
-                }
-                DeviceKind::Software => source += body,
-                _ => source += &unroll(body, self.tile.items, usize::MAX),
-            }
+            source += &match gpu.info().kind {
+                _ if self.is_plain => unroll(body, self.tile.items, 1),
+                // lavapipe would unroll them all, and take seconds over it.
+                DeviceKind::Software if self.name == "sort/scatter" => hide_loop_starts(body),
+                _ => over_items(gpu.info(), body, self.tile.items),
+            };
             let options = Options {
                 entry: Some(self.entry.to_owned()),
                 skip_workgroup_zeroing: true,
@@ -143,7 +140,9 @@ impl Recipe {
         let mut text = format!(
             "const FLOAT_KEYS = {is_float};\nconst LOOK_BACK = {};\n\
              const TILE = {}u;\nconst ITEMS = {}u;\n",
-            tile.look_back, tile.len, tile.items
+            tile.kind == TileKind::LookBack,
+            tile.len,
+            tile.items
         );
         for (name, words) in [("Key", self.key_words), ("Value", self.value_words)] {
             let (ty, part) = if words == 2 {
@@ -160,32 +159,6 @@ impl Recipe {
         }
         text
     }
-}
-
-/// Writes out each loop over a thread's items that has at most `most_lines`. Its arrays stay in registers only
-/// under constant indices, and drivers do not reliably unroll a loop that holds barriers.
-fn unroll(source: &str, items: u32, most_lines: usize) -> String {
-    const HEAD: &str = "for (var i = 0u; i < ITEMS; i++) {";
-    let (mut text, mut lines) = (String::new(), source.split_inclusive('\n'));
-    while let Some(line) = lines.next() {
-        let Some(indent) = line.trim_end().strip_suffix(HEAD) else {
-            text += line;
-            continue;
-        };
-        let is_inside = |line: &&str| line.trim_end().strip_prefix(indent) != Some("}");
-        let body: String = lines.by_ref().take_while(is_inside).collect();
-        if body.lines().count() > most_lines {
-            let _ = writeln!(text, "{line}{body}{indent}}}");
-            continue;
-        }
-        for item in 0..items {
-            let _ = write!(
-                text,
-                "{indent}{{\n{indent}    const i = {item}u;\n{body}{indent}}}\n"
-            );
-        }
-    }
-    text
 }
 
 /// Keeps a compiler from counting the rounds of each loop that starts at zero.
@@ -219,18 +192,32 @@ impl<const N: usize> Unused<N> {
     }
 }
 
+/// Sorts rows in place, in one launch.
 pub(super) struct Short {
     kernel: Kernel,
     job: SortJob,
+    /// The keys that a workgroup takes, if it takes several rows.
+    shared_len: Option<u32>,
     unused: Unused<1>,
 }
 
 impl Short {
-    pub fn build(gpu: &Device, form: Form) -> Result<Self> {
-        let recipe = Recipe::without_tables("sort/short", form, SHORT_ITEMS);
+    /// With a `tile`, by `block.wgsl`.
+    pub fn build(gpu: &Device, form: Form, tile: Option<PortableTile>) -> Result<Self> {
+        let kernel = match tile {
+            Some(tile) => Recipe::new("sort/block", form, tile)
+                .build(gpu, shader!("prefix", "order", "block")),
+            None => {
+                Recipe::without_tables("sort/short", form, SHORT_ITEMS).build(gpu, shader!("short"))
+            }
+        };
         Ok(Self {
-            kernel: recipe.build(gpu, shader!("short"))?,
-            job: SortJob::new(form.format),
+            kernel: kernel?,
+            job: SortJob {
+                lane_flip: super::lane_flip(gpu),
+                ..SortJob::new(form.format)
+            },
+            shared_len: tile.is_none().then_some(THREADS * SHORT_ITEMS),
             unused: Unused::new(gpu)?,
         })
     }
@@ -239,7 +226,7 @@ impl Short {
         let share = length.map(|length| length.share(Part::first(batch.row_len.into())));
         let call = self.kernel.call().uniform("job", self.job.of(batch));
         let call = self.unused.bind(0, call, ["keys", "values"], data);
-        let group_rows = THREADS * SHORT_ITEMS / batch.row_len;
+        let group_rows = self.shared_len.map_or(1, |len| len / batch.row_len);
         call.launch_share(share.transpose()?.as_ref(), batch.rows.div_ceil(group_rows))
     }
 }
@@ -260,8 +247,9 @@ impl Radix {
         let format = form.format;
         let mut keys_alone = form;
         keys_alone.format.value_bytes = 0;
+        let looks_back = tile.kind == TileKind::LookBack;
         let count = Recipe {
-            entry: if tile.look_back {
+            entry: if looks_back {
                 "every_digit"
             } else {
                 "one_digit"
@@ -279,10 +267,10 @@ impl Radix {
             is_float: false,
             ..Recipe::new("sort/offsets", keys_alone, tile)
         };
-        let offsets = (!tile.look_back).then(|| offsets.build(gpu, shader!("prefix", "offsets")));
-        let (name, source) = match tile.look_back {
-            true => ("sort/sweep", shader!("prefix", "sweep")),
-            false => ("sort/scatter", shader!("prefix", "scatter")),
+        let offsets = (!looks_back).then(|| offsets.build(gpu, shader!("prefix", "offsets")));
+        let (name, source) = match tile.kind {
+            TileKind::Plain => ("sort/scatter", shader!("prefix", "scatter")),
+            _ => ("sort/sweep", shader!("prefix", "order", "sweep")),
         };
         Ok(Self {
             count: count.build(gpu, shader!("count"))?,

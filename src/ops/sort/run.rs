@@ -2,12 +2,12 @@
 //! failure of either leaves the input as it was.
 
 use super::key::Format;
-use super::plan::{Method, Plan, SortBatch, SortStep, Style, Wishes};
+use super::plan::{Method, Plan, SortBatch, SortStep, Style, TableBytes, Wishes};
 use super::portable::Form;
 use super::{cpu, cuda, portable, tuning};
 use crate::backend::BINDING_ALIGNMENT;
 use crate::device::{Device, Length, Part, Region, Share};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::ops::or_else_plainer;
 
 /// Keys and their values, on a device.
@@ -48,6 +48,15 @@ pub(super) struct Tables {
     pub totals: Region,
 }
 
+impl Tables {
+    fn allocate(gpu: &Device, bytes: TableBytes) -> Result<Self> {
+        Ok(Self {
+            tiles: gpu.scratch(bytes.tiles)?,
+            totals: gpu.scratch(bytes.totals)?,
+        })
+    }
+}
+
 /// The kernels of one [`Method`].
 enum Kernels {
     Short(portable::Short),
@@ -60,7 +69,8 @@ impl Kernels {
     fn build(gpu: &Device, form: Form, method: Method) -> Result<Self> {
         let format = form.format;
         Ok(match method {
-            Method::Short => Self::Short(portable::Short::build(gpu, form)?),
+            Method::Short => Self::Short(portable::Short::build(gpu, form, None)?),
+            Method::Block(tile) => Self::Short(portable::Short::build(gpu, form, Some(tile))?),
             Method::Radix(tile) => Self::Radix(portable::Radix::build(gpu, form, tile)?),
             Method::CudaBlock(tile) => Self::CudaBlock(cuda::Block::build(gpu, format, tile)?),
             Method::CudaRadix(tile) => Self::CudaRadix(cuda::Radix::build(gpu, format, tile)?),
@@ -150,26 +160,36 @@ pub(super) fn sort_on_device(
 ) -> Result<()> {
     let rows = data.keys.bytes() / u64::from(format.key_bytes) / row_len;
     let (plan, kernels, merge) = prepare(gpu, format, [rows, row_len], length.is_some(), wishes)?;
-    let [spare, second_spare] = plan
-        .spare_lens
-        .map(|len| Arrays::allocate(gpu, format, len));
-    let spares = [spare?, second_spare?];
-    let tables = Tables {
-        tiles: gpu.scratch(plan.tables.tiles)?,
-        totals: gpu.scratch(plan.tables.totals)?,
+    let spare = |index: usize| {
+        let len = plan.spare_lens[index];
+        (len > 0)
+            .then(|| Arrays::allocate(gpu, format, len))
+            .transpose()
+    };
+    let spares = [spare(0)?, spare(1)?];
+    let tables = (spares[0].as_ref()).map(|_| Tables::allocate(gpu, plan.tables));
+    let tables = tables.transpose()?;
+    let spare = |index: usize, len| match (&spares[index], &tables) {
+        (Some(spare), Some(tables)) => Ok((spare.part(format, 0, len), tables)),
+        _ => Err(Error::internal("a sort's plan lacks its scratch")),
     };
 
     let sort_batch = |first, batch: SortBatch| {
         let len = u64::from(batch.rows) * u64::from(batch.row_len);
         let data = data.part(format, first, len);
-        let spare = || spares[0].part(format, 0, len);
         let length = length.map(|length| length.skip(first));
         let length = length.as_ref();
         match &kernels {
             Kernels::Short(kernels) => kernels.sort(batch, &data, length),
-            Kernels::Radix(kernels) => kernels.sort(batch, &data, &spare(), &tables, length),
             Kernels::CudaBlock(kernels) => kernels.sort(batch, &data),
-            Kernels::CudaRadix(kernels) => kernels.sort(batch, &data, &spare(), &tables),
+            Kernels::Radix(kernels) => {
+                let (spare, tables) = spare(0, len)?;
+                kernels.sort(batch, &data, &spare, tables, length)
+            }
+            Kernels::CudaRadix(kernels) => {
+                let (spare, tables) = spare(0, len)?;
+                kernels.sort(batch, &data, &spare, tables)
+            }
         }
     };
     let merge_pair = |merge: &portable::Merge, first, [left, right]: [u64; 2]| {
@@ -177,10 +197,7 @@ pub(super) fn sort_on_device(
             data.part(format, first, left),
             data.part(format, first + left, right),
         ];
-        let merged = [
-            spares[0].part(format, 0, left),
-            spares[1].part(format, 0, right),
-        ];
+        let merged = [spare(0, left)?.0, spare(1, right)?.0];
         let share = length.map(|it| it.skip(first).share(portable::Merge::part(left + right)));
         let share = share.transpose()?;
         merge.write(&runs, &merged, share.as_ref())?;

@@ -20,6 +20,11 @@ const LOOK_BACK: Knob = Knob {
     name: "look_back",
     values: &[0],
 };
+/// Whether keys are ranked by `order.wgsl`, which is slow where atomics are served out of order.
+const ORDER: Knob = Knob {
+    name: "order",
+    values: &[0],
+};
 
 /// The keys that stand for each class of sorts. A class reaches to four times as many.
 const CLASSES: [(&str, u64); 3] = [("small", 1 << 16), ("medium", 1 << 20), ("large", 1 << 24)];
@@ -59,6 +64,7 @@ fn wishes_of(choice: &Choice) -> Wishes {
         items: choice.get(&ITEMS),
         threads: choice.get(&THREADS),
         avoids_look_back: choice.get(&LOOK_BACK).is_some(),
+        avoids_order: choice.get(&ORDER).is_some(),
     }
 }
 
@@ -101,13 +107,15 @@ impl Subject for Sorts {
     }
 
     fn knobs(&self) -> &'static [Knob] {
-        &[LOOK_BACK, THREADS, ITEMS]
+        &[ORDER, LOOK_BACK, THREADS, ITEMS]
     }
 
     fn describe(&self, gpu: &Device, choice: &Choice) -> Result<String> {
         Ok(
             match run::preferred_method(gpu, self.format, self.len(), wishes_of(choice))? {
-                Method::Radix(tile) => format!("{tile:?}{}", portable::RADIX_SOURCES),
+                Method::Radix(tile) | Method::Block(tile) => {
+                    format!("{tile:?}{}", portable::RADIX_SOURCES)
+                }
                 Method::CudaRadix(tile) | Method::CudaBlock(tile) => {
                     format!("{}{}", tile.items, tile.kernel.ptx(self.format))
                 }

@@ -175,10 +175,10 @@ fn every_profile_sorts() {
     }
 }
 
-/// With the look-back, `checked_ops` also makes every tile need its repair.
+/// Where atomics rank the keys, `checked_ops` also makes every tile need its repair.
 #[test]
 fn no_kernel_leaves_its_bounds() {
-    for name in ["jetson-orin-nano", "webgpu"] {
+    for name in ["jetson-orin-nano", "apple-m1", "webgpu"] {
         each_path_with(
             |builder| builder.checked_ops(true).like(Profile::load(name).unwrap()),
             |gpu| {
@@ -191,7 +191,9 @@ fn no_kernel_leaves_its_bounds() {
 }
 
 fn check_each_method(gpu: &Device, format: usize) {
-    for (seed, (rows, row_len)) in (format as u64..).zip([(3, 700), (2, 4100), (1, 9001)]) {
+    for (seed, (rows, row_len)) in
+        (format as u64..).zip([(3, 700), (2, 4100), (1, 9001), (1, 12_001)])
+    {
         FORMATS[format](Case::new(rows, row_len, seed), gpu);
     }
 }
@@ -217,13 +219,21 @@ fn the_greatest_keys_survive_a_repair() {
     each_device_with(
         |builder| builder.checked_ops(true),
         |gpu| {
-            let mut keys: Vec<u32> = (0..9003)
-                .map(|index| ((index * 7919 % 65_521) << 16) | (0xffff - index % 2 * 0x0101))
-                .collect();
-            let mut buffer = gpu.upload(&keys).unwrap();
-            gpu.sort(&mut buffer).unwrap();
-            keys.sort_unstable();
-            assert!(buffer.download().unwrap() == keys);
+            let low_ones =
+                |index: u32| ((index * 7919 % 65_521) << 16) | (0xffff - index % 2 * 0x0101);
+            // These differ from the filling only in digits that need no pass.
+            let high_zeros = |index: u32| 0xffff - index % 3 * 0x0101;
+            for (len, key) in [
+                (9003, low_ones as fn(u32) -> u32),
+                (3003, low_ones),
+                (3003, high_zeros),
+            ] {
+                let mut keys = Vec::from_iter((0..len).map(key));
+                let mut buffer = gpu.upload(&keys).unwrap();
+                gpu.sort(&mut buffer).unwrap();
+                keys.sort_unstable();
+                assert!(buffer.download().unwrap() == keys);
+            }
         },
     );
 }
@@ -234,7 +244,7 @@ fn no_kernel_has_a_race() {
     if !crate::common::device_ids().contains(&cpu) {
         return skip("the CPU is not under test");
     }
-    for name in ["jetson-nano", "webgpu"] {
+    for name in ["jetson-nano", "apple-m1", "webgpu"] {
         let builder = Device::builder()
             .device(cpu)
             .like(Profile::load(name).unwrap());
@@ -246,7 +256,7 @@ fn no_kernel_has_a_race() {
             .unwrap();
         Case::new(3, 500, 0).check_pairs::<u64, u32>(&gpu);
         Case::new(1, 12_000, 0).check_pairs::<u32, u64>(&gpu);
-        Case::new(2, 4000, 7).check_pairs::<u32, u64>(&gpu);
+        Case::new(2, 4000, 7).check_pairs::<u64, u64>(&gpu);
     }
 }
 
