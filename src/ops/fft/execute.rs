@@ -19,6 +19,8 @@ use crate::shader::Options;
 
 /// The longest spectrum that the host computes. Longer ones would hold up the plan, so the device does.
 const HOST_SPECTRUM_POINTS: usize = 1 << 21;
+/// A launch over more points than this takes far longer than its start.
+const SHORT_LAUNCH_POINTS: usize = 1 << 22;
 /// Long tables are computed and uploaded this many points at a time.
 const UPLOAD_POINTS: usize = 1 << 20;
 
@@ -89,11 +91,13 @@ impl Executable {
     pub fn build(gpu: &Device, machine: &Machine, schedule: &plan::Schedule) -> Result<Self> {
         let mut kernels: FxHashMap<FftJob, Arc<Compiled>> = FxHashMap::default();
         let (mut launches, mut chirps) = (Vec::new(), BTreeMap::new());
-        for job in &schedule.jobs {
+        for (index, job) in schedule.jobs.iter().enumerate() {
             let key = job.kernel();
+            let pass = &job.steps[0].pass;
+            let follows_kernel = index > 0 && pass.lines() * pass.len <= SHORT_LAUNCH_POINTS;
             let compiled = match kernels.get(&key) {
                 Some(known) => Arc::clone(known),
-                None => Arc::new(compile(gpu, machine, &key)?),
+                None => Arc::new(compile(gpu, machine, &key, follows_kernel)?),
             };
             kernels.insert(key, Arc::clone(&compiled));
             let launch = FftLaunch::new(gpu, machine, job, compiled);
@@ -112,6 +116,11 @@ impl Executable {
             scratch: schedule.scratch(),
             chirps,
         })
+    }
+
+    /// Whether it is whole without being gathered into a list.
+    pub fn is_one_launch(&self) -> bool {
+        matches!(&self.launches[..], [only] if only.progress_bytes.is_none())
     }
 
     pub fn run(&self, gpu: &Device, buffers: &Buffers, is_inverse: bool, scale: f64) -> Result<()> {
@@ -212,7 +221,12 @@ impl FftLaunch {
     }
 }
 
-fn compile(gpu: &Device, machine: &Machine, job: &FftJob) -> Result<Compiled> {
+fn compile(
+    gpu: &Device,
+    machine: &Machine,
+    job: &FftJob,
+    follows_kernel: bool,
+) -> Result<Compiled> {
     let generated = wgsl::generate(machine, job);
     let tile = &job.steps[0].tile;
     let by_memory = machine.workgroup_points / (generated.workgroup_points + machine.points(1024));
@@ -222,6 +236,7 @@ fn compile(gpu: &Device, machine: &Machine, job: &FftJob) -> Result<Compiled> {
         skip_workgroup_zeroing: true,
         resident_workgroups: Some(resident as u32),
         strict_float: machine.is_strict,
+        follows_kernel,
         ordered_atomics: job.pipeline.is_some(),
         ..Options::default()
     };
@@ -295,11 +310,19 @@ mod tests {
     fn a_pipeline_gives_the_results_of_separate_launches() {
         let cpu = Device::builder().device("cpu".parse().unwrap());
         let gpu = cpu.portable_ops(true).checked_ops(true).open().unwrap();
-        let apart = Machine {
-            // No tile below fills it, so there is room for the ticket.
-            workgroup_points: 134,
-            ..Machine::new(gpu.info(), gpu.capabilities(), Precision::Single)
-        };
+        for prefers_parts in [false, true] {
+            let machine = Machine {
+                // No tile below fills it, so there is room for the ticket.
+                workgroup_points: 134,
+                held_points: 0,
+                prefers_parts,
+                ..Machine::new(gpu.info(), gpu.capabilities(), Precision::Single)
+            };
+            compare_with_a_pipeline(&gpu, machine);
+        }
+    }
+
+    fn compare_with_a_pipeline(gpu: &Device, apart: Machine) {
         let together = Machine {
             pipeline_points: Some(4096),
             ..apart.clone()
@@ -332,14 +355,14 @@ mod tests {
                         output: output.region(),
                         spectrum: Some(input.region()),
                     };
-                    let executable = Executable::build(&gpu, machine, &schedule).unwrap();
-                    executable.run(&gpu, &buffers, false, 1.0).unwrap();
+                    let executable = Executable::build(gpu, machine, &schedule).unwrap();
+                    executable.run(gpu, &buffers, false, 1.0).unwrap();
                     (output.download().unwrap(), schedule.jobs.len())
                 });
                 assert!(found == expected, "{task:?} of {problem}");
                 assert!(
                     fewer < launches || task != Task::Forward,
-                    "{problem} has no pipeline"
+                    "{problem} has no pipeline on {apart:?}"
                 );
             }
         }

@@ -466,7 +466,11 @@ impl Plan {
         let can_pair = (buffers.input.iter().chain([&buffers.output]))
             .all(|it| it.offset().is_multiple_of(size));
         let executable = Executable::get(gpu, problem, task, buffers.input.is_none(), can_pair)?;
-        gpu.operation(|| executable.run(gpu, &buffers, task.is_inverse(), problem.scale(task)))
+        let run = || executable.run(gpu, &buffers, task.is_inverse(), problem.scale(task));
+        match executable.is_one_launch() {
+            true => run(),
+            false => gpu.operation(run),
+        }
     }
 }
 

@@ -39,7 +39,11 @@ const PIPELINE: Knob = Knob {
 };
 const PAIRS: Knob = Knob {
     name: "pairs",
-    values: &[0, 1],
+    values: &[0],
+};
+const PARTS: Knob = Knob {
+    name: "parts",
+    values: &[1, 0],
 };
 
 /// One use of a plan, with the batch that stands for those of about its size.
@@ -66,10 +70,10 @@ pub(super) fn machine(gpu: &Device, problem: &Problem, task: Task, is_in_place: 
         task,
         is_in_place,
     };
-    tuned(gpu, precision, task, &tuning::choice(gpu, transform))
+    tuned(gpu, precision, &tuning::choice(gpu, transform))
 }
 
-fn tuned(gpu: &Device, precision: Precision, task: Task, choice: &Choice) -> Machine {
+fn tuned(gpu: &Device, precision: Precision, choice: &Choice) -> Machine {
     let mut machine = Machine::of(gpu, precision);
     let get = |knob| choice.get(knob).map(|value| value as usize);
     if let Some(radix) = get(&RADIX) {
@@ -79,16 +83,17 @@ fn tuned(gpu: &Device, precision: Precision, task: Task, choice: &Choice) -> Mac
     machine.run_bytes = get(&RUN_BYTES).unwrap_or(machine.run_bytes);
     machine.modest_tile_bytes = get(&TILE_KIB).map_or(machine.modest_tile_bytes, |kib| kib << 10);
     let most = get(&MOST_KIB).map_or(usize::MAX, |kib| machine.points(kib << 10));
-    machine.workgroup_points = machine.workgroup_points.min(most);
+    machine = machine.with_tiles_up_to(most);
     machine.pipeline_points = machine.pipeline_points.filter(|_| get(&PIPELINE).is_none());
-    // Pairs save a convolution two trips to memory. What they save a transform has to be measured.
-    machine.pairs_reals &= get(&PAIRS).map_or(task == Task::RealConvolve, |it| it == 1);
+    machine.prefers_parts =
+        machine.held_points > 0 && get(&PARTS).map_or(machine.prefers_parts, |it| it == 1);
+    machine.pairs_reals &= get(&PAIRS) != Some(0);
     machine
 }
 
 impl Transform {
     fn plan(&self, gpu: &Device, choice: &Choice) -> Result<(Machine, Schedule)> {
-        let machine = tuned(gpu, self.problem.precision, self.task, choice);
+        let machine = tuned(gpu, self.problem.precision, choice);
         let schedule = plan::plan(&machine, &self.problem, self.task, self.is_in_place)?;
         Ok((machine, schedule))
     }
@@ -169,7 +174,7 @@ impl Subject for Transform {
 
     fn knobs(&self) -> &'static [Knob] {
         &[
-            PAIRS, PIPELINE, MOST_KIB, RADIX, RUN_BYTES, TILE_KIB, THREADS,
+            PAIRS, PIPELINE, MOST_KIB, PARTS, RADIX, RUN_BYTES, TILE_KIB, THREADS,
         ]
     }
 
@@ -236,20 +241,48 @@ mod tests {
         assert!(plan(other.open().unwrap()).contains("8·8"));
     }
 
-    /// With 1 KiB of workgroup memory, half of each length is: one butterfly; odd; and two or three passes.
-    #[test]
-    fn real_transforms_by_pairs_give_the_hosts_results() {
+    /// A device with 1 KiB of workgroup memory, whose kernels are sanitised.
+    fn cramped() -> Device {
         let builder = Device::builder().device("cpu".parse().unwrap());
         let mut info = builder.open().unwrap().info().clone();
         info.limits.workgroup_bytes = 1024;
-        let builder = builder
-            .like((&info).into())
-            .portable_ops(true)
-            .sanitize(true);
-        let (gpu, by_pairs) = (
-            builder.open().unwrap(),
-            serde_json::from_str(r#"{"pairs": 1}"#).unwrap(),
-        );
+        let builder = builder.like((&info).into()).portable_ops(true);
+        builder.sanitize(true).open().unwrap()
+    }
+
+    /// These are: two lines to a tile; over workgroup memory; Bluestein's method; columns; and a row of one butterfly.
+    #[test]
+    fn tiles_in_parts_give_the_hosts_results() {
+        let (gpu, in_parts) = (cramped(), serde_json::from_str(r#"{"parts": 1}"#).unwrap());
+        let shapes: [&[usize]; 5] = [&[60], &[240], &[107], &[49, 50], &[7]];
+        for shape in shapes {
+            for (task, is_in_place) in [
+                (Task::Forward, false),
+                (Task::Inverse, true),
+                (Task::Convolve, true),
+                (Task::RealForward, false),
+            ] {
+                let transform = Transform {
+                    problem: Problem::new(shape, 3, None, Norm::default(), Precision::Single)
+                        .unwrap(),
+                    task,
+                    is_in_place,
+                };
+                let plan = transform.describe(&gpu, &in_parts).unwrap();
+                assert!(
+                    plan.contains("in parts") || task == Task::RealForward,
+                    "{shape:?}"
+                );
+                let outcome = transform.prepare(&gpu).unwrap()(&in_parts);
+                assert!(outcome.is_ok(), "{shape:?}, {task:?}: {outcome:?}");
+            }
+        }
+    }
+
+    /// Half of each length is: one butterfly; odd; and two or three passes.
+    #[test]
+    fn real_transforms_with_and_without_pairs_give_the_hosts_results() {
+        let (gpu, whole) = (cramped(), serde_json::from_str(r#"{"pairs": 0}"#).unwrap());
         let shapes: [&[usize]; 6] = [&[34], &[90], &[900], &[1024], &[1 << 14], &[6, 600]];
         for shape in shapes {
             for task in [Task::RealForward, Task::RealInverse] {
@@ -261,9 +294,15 @@ mod tests {
                 };
                 let describe = |choice| transform.describe(&gpu, choice).unwrap();
                 let usual = Choice::default();
-                assert!(describe(&by_pairs) != describe(&usual), "{shape:?}");
-                let outcome = transform.prepare(&gpu).unwrap()(&by_pairs);
-                assert!(outcome.is_ok(), "{shape:?}, {task:?}: {outcome:?}");
+                assert!(describe(&whole) != describe(&usual), "{shape:?}");
+                let mut trial = transform.prepare(&gpu).unwrap();
+                for choice in [&usual, &whole] {
+                    let outcome = trial(choice);
+                    assert!(
+                        outcome.is_ok(),
+                        "{shape:?}, {task:?}, {choice}: {outcome:?}"
+                    );
+                }
             }
         }
     }

@@ -22,18 +22,26 @@ pub(in crate::ops::fft) struct Machine {
     pub precision: Precision,
     pub is_strict: bool,
     pub workgroup_points: usize,
+    /// The most in a tile that stays in registers, and passes through workgroup memory [in parts](super::Tile).
+    pub held_points: usize,
     pub workgroup_threads: usize,
     pub workgroup_registers: usize,
     pub binding_points: usize,
     /// The scratch that a batch is split to stay within.
     pub scratch_points: usize,
     pub compute_units: usize,
+    /// The points that one compute unit moves in the time that it takes to queue and start a kernel.
+    pub launch_points: usize,
     /// The size of the cache, where passes can be pipelined.
     pub pipeline_points: Option<usize>,
     /// Whether `storageBarrier` costs no more than `workgroupBarrier`. On wgpu it waits for device memory.
     pub has_cheap_storage_barrier: bool,
     /// Whether a thread's accesses to the tile are loops, where they would else be written out.
     pub loops_over_tile: bool,
+    /// Whether a row of one butterfly may go through the tile.
+    pub stages_short_rows: bool,
+    /// Whether every tile that can goes in parts, so that more workgroups fit on a compute unit.
+    pub prefers_parts: bool,
     pub allows_rader: bool,
     /// Whether a real row may be taken as a complex one of half its length.
     pub pairs_reals: bool,
@@ -47,7 +55,7 @@ pub(in crate::ops::fft) struct Machine {
     pub convolution_points: usize,
     /// The largest butterfly that a thread keeps in its registers.
     pub largest_radix: usize,
-    /// Above this, a radix has to save two stages. Through wgpu, more threads with fewer points are faster.
+    /// Above this, a radix has to save two stages, or a fourth. Through wgpu, more threads with fewer points are faster.
     pub easy_radix: usize,
     /// A prime's butterfly may be larger, since the alternatives cost more.
     pub largest_prime: usize,
@@ -74,7 +82,10 @@ impl Machine {
         }
         Self {
             workgroup_points: self.workgroup_points.min(self.points(16 * KIB)),
+            held_points: 0,
             pipeline_points: None,
+            stages_short_rows: false,
+            prefers_parts: false,
             allows_rader: false,
             pairs_reals: false,
             largest_radix: 8,
@@ -89,6 +100,7 @@ impl Machine {
         let ticket = self.points(WORKGROUP_ALIGNMENT as usize);
         Self {
             workgroup_points: self.workgroup_points.saturating_sub(ticket),
+            held_points: (self.held_points).min(2 * self.workgroup_points.saturating_sub(ticket)),
             ..self.clone()
         }
     }
@@ -99,6 +111,7 @@ impl Machine {
         Self {
             is_strict: true,
             workgroup_points: self.points(16 * KIB),
+            held_points: 0,
             workgroup_threads: 128,
             workgroup_registers: 1 << 15,
             binding_points: self.points((128 * MIB - BINDING_SLACK) as usize),
@@ -108,6 +121,9 @@ impl Machine {
             largest_radix: 16,
             easy_radix: 16,
             largest_prime: 17,
+            launch_points: 2500,
+            stages_short_rows: false,
+            prefers_parts: false,
             allows_rader: true,
             pairs_reals: false,
             run_bytes: 128,
@@ -140,8 +156,8 @@ impl Machine {
         };
         let easy_radix = match precision {
             _ if driver.own_lowering => largest_radix,
-            Precision::Single => 16,
-            Precision::Double => 12,
+            Precision::Single => 20,
+            Precision::Double => 16,
         };
         // Three steps can have a dozen bindings.
         let can_pipeline = driver.ordered_atomics
@@ -151,23 +167,36 @@ impl Machine {
             (limits.memory_bytes).map_or(256 * MIB, |all| (all / 64).clamp(64 * MIB, 1024 * MIB));
         let binding_bytes = (limits.binding_bytes.min(limits.buffer_bytes)).min(u32::MAX.into());
         let binding_bytes = binding_bytes.saturating_sub(BINDING_SLACK);
+        let workgroup_points = points((workgroup_bytes & !(WORKGROUP_ALIGNMENT - 1)).into());
+        let workgroup_threads = limits.workgroup_threads.min(limits.workgroup_size[0]) as usize;
+        let workgroup_registers = limits.workgroup_registers.unwrap_or(1 << 16) as usize;
+        // Points may take half of the registers.
+        let held_points = match is_small {
+            true => 0,
+            false => (2 * workgroup_points)
+                .min(points(2 * workgroup_registers as u64))
+                .min(workgroup_threads * largest_radix),
+        };
         Self {
             precision,
             is_strict: false,
-            workgroup_points: points((workgroup_bytes & !(WORKGROUP_ALIGNMENT - 1)).into()),
+            workgroup_points,
+            held_points,
             convolution_points: points(convolution_bytes),
             loops_over_tile: is_small,
+            stages_short_rows: !is_small,
+            prefers_parts: driver.scarce_workgroup_memory && !is_small,
+            launch_points: 7000,
             allows_rader: true,
             pairs_reals: !is_small,
             run_bytes: 128,
-            modest_tile_bytes: 64 * KIB,
+            modest_tile_bytes: 72 * KIB,
             least_threads: 128,
-            workgroup_threads: limits.workgroup_threads.min(limits.workgroup_size[0]) as usize,
-            workgroup_registers: limits.workgroup_registers.unwrap_or(1 << 16) as usize,
+            workgroup_threads,
+            workgroup_registers,
             binding_points: points(binding_bytes),
             scratch_points: points(scratch_bytes.min(binding_bytes)),
-            pipeline_points: limits
-                .cache_bytes
+            pipeline_points: (limits.cache_bytes.or(driver.least_cache_bytes))
                 .filter(|&bytes| can_pipeline && bytes >= LEAST_PIPELINE_CACHE_BYTES)
                 .map(points),
             // Only wgpu's devices lack forward progress, so the sanitiser can check their plans under a profile.
@@ -177,6 +206,20 @@ impl Machine {
             largest_radix,
             easy_radix,
             largest_prime,
+        }
+    }
+
+    /// The most points in a tile, either way.
+    pub fn tile_points(&self) -> usize {
+        self.workgroup_points.max(self.held_points)
+    }
+
+    /// The same, with no tile over `points`.
+    pub fn with_tiles_up_to(self, points: usize) -> Self {
+        Self {
+            workgroup_points: self.workgroup_points.min(points),
+            held_points: self.held_points.min(points),
+            ..self
         }
     }
 

@@ -41,7 +41,7 @@ impl Method {
     ///
     /// Rader's order of points suits neither a twist nor a spectrum, so it has to be allowed.
     pub fn best(machine: &Machine, len: usize, allows_rader: bool) -> Option<Self> {
-        if len > machine.workgroup_points.max(1) {
+        if len > machine.tile_points().max(1) {
             return None;
         }
         let with = |algorithm, points| {
@@ -51,9 +51,10 @@ impl Method {
         if let Some(direct) = with(Algorithm::Direct, len) {
             return Some(direct);
         }
-        let rader = (allows_rader && machine.allows_rader && is_prime(len))
+        let fits = len <= machine.workgroup_points;
+        let rader = (allows_rader && machine.allows_rader && fits && is_prime(len))
             .then(|| with(Algorithm::Rader, len - 1));
-        let padded = padded_lengths(len).filter(|&points| points <= machine.workgroup_points);
+        let padded = padded_lengths(len).filter(|&points| points <= machine.tile_points());
         (padded.filter_map(|points| with(Algorithm::Bluestein, points)))
             .chain(rader.flatten())
             .min_by(|a, b| a.instructions().total_cmp(&b.instructions()))
@@ -131,7 +132,8 @@ fn radices(machine: &Machine, points: usize) -> Option<Vec<usize>> {
     if machine.easy_radix >= machine.largest_radix {
         return Some(fewest);
     }
-    let easy = up_to(machine.easy_radix).filter(|easy| easy.len() <= fewest.len() + 1);
+    let easy = up_to(machine.easy_radix)
+        .filter(|easy| easy.len() <= (fewest.len() + 1).min(3).max(fewest.len()));
     easy.or(Some(fewest))
 }
 

@@ -79,14 +79,11 @@ pub(super) fn plan(
     let has_large_prime =
         |&axis: &usize| prime_factors(problem.shape[axis]).last() > Some(&machine.largest_prime);
     let most = match task.convolves() || problem.axes.iter().any(has_large_prime) {
-        true => machine.workgroup_points.min(machine.convolution_points),
-        false => machine.workgroup_points,
+        true => machine.convolution_points,
+        false => usize::MAX,
     };
-    let machine = &Machine {
-        // A packed line and its spectrum must each fit in a binding.
-        workgroup_points: most.min(machine.binding_points / 2),
-        ..machine.clone()
-    };
+    // A packed line and its spectrum must each fit in a binding.
+    let machine = &(machine.clone()).with_tiles_up_to(most.min(machine.binding_points / 2));
     let mut planner = Planner {
         machine,
         steps: Vec::new(),

@@ -366,6 +366,12 @@ impl FftStep {
             || method.algorithm == Algorithm::Rader
             || self.pass.pairing.is_some()
     }
+
+    /// Whether a tile has all of its lines or none, however many the slowest dimension has.
+    pub fn has_whole_tiles(&self) -> bool {
+        let faster = self.pass.counts.iter().rev().skip(1);
+        faster.product::<usize>().is_multiple_of(self.tile.lines)
+    }
 }
 
 impl fmt::Display for FftStep {
@@ -380,7 +386,7 @@ impl fmt::Display for FftStep {
         };
         write!(
             f,
-            "{action} {} {} ({}), {} lines to {} threads",
+            "{action} {} {} ({}), {} lines to {} threads{}",
             pass.len,
             if pass.pairing.is_some() {
                 "pairs of real points"
@@ -389,7 +395,8 @@ impl fmt::Display for FftStep {
             },
             tile.method,
             tile.lines,
-            tile.threads
+            tile.threads,
+            if tile.in_parts { ", in parts" } else { "" }
         )
     }
 }

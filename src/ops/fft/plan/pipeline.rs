@@ -118,10 +118,13 @@ fn pipeline(machine: &Machine, steps: &[FftStep]) -> Option<FftJob> {
         return None;
     }
     let machine = &machine.in_pipeline();
-    let room = |step: &FftStep| step.tile.lines * step.tile.method.room();
-    if (steps.iter())
-        .any(|step| step.uses_workgroup_memory() && room(step) > machine.workgroup_points)
-    {
+    // The steps share one array in workgroup memory.
+    let in_parts = steps.iter().any(|step| step.tile.in_parts);
+    let fits = |FftStep { tile, .. }: &FftStep| {
+        let room = machine.workgroup_points << u32::from(in_parts);
+        tile.in_parts == in_parts && tile.lines * tile.method.room() <= room
+    };
+    if !(steps.iter()).all(|step| !step.uses_workgroup_memory() || fits(step)) {
         return None;
     }
     let subarrays = subarrays(steps)?;

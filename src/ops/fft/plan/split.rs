@@ -10,8 +10,6 @@ use super::tile;
 
 /// The instructions that a GPU runs for each point in the time of one trip to its memory.
 const INSTRUCTIONS_PER_TRIP: f64 = 125.0;
-/// The points that one compute unit moves in the time that it takes to start a kernel.
-const LAUNCH_POINTS: f64 = 2500.0;
 
 /// The lines along one axis.
 #[derive(Clone, Copy, Debug)]
@@ -92,8 +90,7 @@ pub(super) fn split(machine: &Machine, demand: Demand) -> Option<Split> {
 impl<'a> Search<'a> {
     fn run(machine: &'a Machine, demand: Demand) -> Option<Choice> {
         let mut divisors = divisors(demand.len);
-        divisors
-            .retain(|&len| len <= machine.workgroup_points.max(1) && (len > 1 || demand.len == 1));
+        divisors.retain(|&len| len <= machine.tile_points().max(1) && (len > 1 || demand.len == 1));
         let mut search = Self {
             machine,
             demand,
@@ -133,7 +130,8 @@ impl<'a> Search<'a> {
         if demand.is_paired && is_last {
             let has_partner =
                 (demand.len / left).is_multiple_of(2) && 2 * len <= machine.workgroup_points;
-            if method.algorithm != Algorithm::Direct || !(is_first || has_partner) {
+            let is_alone = is_first && len <= machine.workgroup_points;
+            if method.algorithm != Algorithm::Direct || !(is_alone || has_partner) {
                 return None;
             }
         }
@@ -185,6 +183,6 @@ impl<'a> Search<'a> {
         // With few lines, the time is that of one tile on one compute unit.
         let units = machine.compute_units as f64;
         let one_tile = (0.3 + arithmetic) * (columns * len) as f64 * units / points;
-        busy.max(one_tile) + LAUNCH_POINTS * units / points
+        busy.max(one_tile) + machine.launch_points as f64 * units / points
     }
 }

@@ -91,12 +91,16 @@ fn checked(info: &DeviceInfo, problem: &Problem, task: Task, is_in_place: bool) 
                 }
                 Algorithm::Bluestein => points + 2 >= 2 * pass.len,
             };
+            let element = if tile.in_parts { size / 2 } else { size };
             let has_room =
-                tile.lines * tile.method.room() * size <= limits.workgroup_bytes as usize;
+                tile.lines * tile.method.room() * element <= limits.workgroup_bytes as usize;
             assert!(
                 suits && (has_room || tile.method.radices.len() == 1),
                 "{problem}: {job:?}"
             );
+            let has_stages_alone =
+                pass.pairing.is_none() && tile.method.algorithm != Algorithm::Rader;
+            assert!(has_stages_alone || !tile.in_parts, "{problem}: {job:?}");
             assert!((1..=limits.workgroup_threads as usize).contains(&tile.threads));
             assert!(tile.threads * tile.registers <= machine.workgroup_registers);
             assert!(
@@ -191,6 +195,15 @@ fn the_kernels_of_a_pipeline_fit_every_gpu_with_a_large_cache() {
         }
     }
     assert!(pipelines >= 6, "{pipelines}");
+}
+
+#[test]
+fn a_row_of_up_to_twice_workgroup_memory_takes_one_trip() {
+    let apple = Profile::load("apple-m1").unwrap().replace(&h100());
+    for (len, passes) in [(4096, 1), (6000, 1), (8192, 1), (10_000, 2)] {
+        let schedule = checked(&apple, &problem(&[len], 999, Single), Task::Forward, false);
+        assert_eq!(schedule.jobs.len(), passes, "{len}");
+    }
 }
 
 #[test]

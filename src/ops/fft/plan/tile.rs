@@ -18,6 +18,9 @@ pub(in crate::ops::fft) struct Tile {
     /// they touch neighbouring addresses: 1 for rows, `lines` for columns. Each divides `lines`.
     pub source_run: usize,
     pub target_run: usize,
+    /// Whether the points stay in registers between stages, and pass through workgroup memory in two parts: real,
+    /// and then imaginary. That takes half of the memory, and three barriers for one.
+    pub in_parts: bool,
     /// The registers that a thread is expected to need.
     pub registers: usize,
 }
@@ -74,20 +77,31 @@ impl Tile {
             _ => 1,
         });
 
+        let has_stages_alone = method.algorithm != Algorithm::Rader && pass.pairing.is_none();
+        let in_parts = method.radices.len() > 1
+            && (lines * method.room() > machine.workgroup_points
+                || machine.prefers_parts && has_stages_alone);
         let words = machine.precision.complex_bytes() / 4;
         // A convolution holds twiddles and a spectrum beside its points.
         let convolves = pass.spectrum().is_some() || method.algorithm != Algorithm::Direct;
         let other_registers = if convolves { 20 * words } else { 24 };
         let registers = (method.largest_radix() * words * 5 / 4 + other_registers).min(255);
         let most = (machine.workgroup_registers / registers).min(machine.workgroup_threads);
+        let threads = threads(&method, lines, most);
         Self {
-            threads: threads(&method, lines, most),
+            threads,
+            in_parts,
             method,
             lines,
             source_run,
             target_run,
             registers,
         }
+    }
+
+    /// How many butterflies a thread takes in a stage of `radix`, at most.
+    pub fn rounds(&self, radix: usize) -> usize {
+        (self.lines * self.method.points() / radix).div_ceil(self.threads)
     }
 }
 
@@ -99,15 +113,26 @@ fn run(pass: &Pass, address: &Form) -> usize {
         .product()
 }
 
-/// A short row goes through two stages, so that several threads read it side by side.
+/// A short row goes through several stages, so that several threads read it side by side. A stage of radix 1 only
+/// passes points between device memory and the tile.
 fn with_long_runs(machine: &Machine, pass: &Pass, mut method: Method) -> Method {
     let has_rows = [&pass.source, &pass.target].map(|port| port.operand.address.point == 1);
-    if let [radix] = method.radices[..]
-        && has_rows.contains(&true)
-        && radix > machine.points(2 * SECTOR_BYTES)
-        && let Some(small) = (2..=radix.isqrt()).rfind(|&small| radix.is_multiple_of(small))
-    {
-        method.radices = vec![radix / small, small];
+    let ([radix], true) = (&method.radices[..], has_rows.contains(&true)) else {
+        return method;
+    };
+    let (radix, sector) = (*radix, machine.points(SECTOR_BYTES));
+    let small = (2..=radix.isqrt()).rfind(|&small| radix.is_multiple_of(small));
+    // Threads that each write a row of their own fill no sector, and that costs more than the tile does.
+    let is_staged = machine.stages_short_rows
+        && radix >= sector
+        && method.algorithm == Algorithm::Direct
+        && pass.pairing.is_none();
+    match small {
+        Some(small) if radix > 2 * sector => method.radices = vec![radix / small, small],
+        // A convolution ends in its first stage.
+        _ if is_staged && pass.spectrum().is_some() => method.radices = vec![1, radix],
+        _ if is_staged => method.radices = vec![radix, 1],
+        _ => {}
     }
     method
 }

@@ -34,8 +34,9 @@ pub(super) fn other_digits(stages: usize, stage: usize) -> Vec<usize> {
 impl Layout {
     /// `visits` gives the stage and the run of lines of each access to workgroup memory.
     pub fn new(machine: &Machine, tile: &Tile, visits: &[(usize, usize)]) -> Self {
-        let banks = machine.points(BANK_BYTES);
-        let cost = |layout: &Self| match layout.points <= machine.workgroup_points {
+        let parts = 1 + usize::from(tile.in_parts);
+        let banks = parts * machine.points(BANK_BYTES);
+        let cost = |layout: &Self| match layout.points <= parts * machine.workgroup_points {
             true => {
                 let conflicts = |&(stage, run): &_| layout.conflicts(tile, stage, run, banks);
                 let growth = layout.points as f64 / (tile.lines * tile.method.room()) as f64;
@@ -121,7 +122,7 @@ impl Layout {
         let items = (tile.lines * tile.method.points() / radices[stage]).min(SAMPLED_THREADS);
         let mut turns = 0;
         for first in (0..items).step_by(banks) {
-            let mut users = [0; BANK_BYTES / 8];
+            let mut users = [0; BANK_BYTES / 4];
             for item in first..items.min(first + banks) {
                 let (mut rest, mut slot) = (item / run, 0);
                 for &digit in &digits {

@@ -8,6 +8,7 @@ mod butterfly;
 mod exchange;
 mod layout;
 mod pairs;
+mod parts;
 mod pipeline;
 mod ports;
 mod stages;
@@ -51,6 +52,8 @@ pub(super) struct Generated {
     pub table: Vec<Complex64>,
     /// Likewise for `slots`.
     pub slots: Vec<u32>,
+    /// The length of `tile`, and the complex points that would take as much memory.
+    elements: usize,
     pub workgroup_points: usize,
 }
 
@@ -60,6 +63,8 @@ struct Generator<'a> {
     tile: &'a Tile,
     is_strict: bool,
     loops_over_tile: bool,
+    /// Whether each line has to be held against `end_line`.
+    guards_lines: bool,
     layout: Layout,
     out: &'a mut Writer,
     table: &'a mut Vec<Complex64>,
@@ -97,27 +102,42 @@ impl Generated {
     fn step(&mut self, machine: &Machine, out: &mut Writer, step: &FftStep) {
         let visits = stages::visits(step);
         let accesses: Vec<(usize, usize)> = visits.iter().filter_map(Visit::access).collect();
+        // A guard on each part would cost registers. Elsewhere it keeps a compiler from hoisting too much.
+        let guards_lines = !(step.tile.in_parts && step.has_whole_tiles());
         let mut generator = Generator {
             pass: &step.pass,
             tile: &step.tile,
             is_strict: machine.is_strict,
             loops_over_tile: machine.loops_over_tile,
+            guards_lines,
             layout: Layout::new(machine, &step.tile, &accesses),
             out,
             table: &mut self.table,
             slots: &mut self.slots,
             parts: FxHashMap::default(),
         };
+        if !guards_lines {
+            generator.out.open("if first_line < end_line");
+        }
         let overwrites_others = stages::overwrites_other_threads(step, &visits);
+        let mut held = None;
         for (index, visit) in visits.iter().enumerate() {
             if index == 1 && overwrites_others {
                 generator.out.line("storageBarrier();");
             }
             if index > 0 {
                 generator.out.line("workgroupBarrier();");
-                self.workgroup_points = self.workgroup_points.max(generator.layout.points);
+                self.elements = self.elements.max(generator.layout.points);
+                let parts = 1 + usize::from(step.tile.in_parts);
+                self.workgroup_points = self.elements.div_ceil(parts);
             }
-            generator.visit(visit);
+            match step.tile.in_parts {
+                true => held = generator.visit_in_parts(visit, held),
+                false => generator.visit(visit),
+            }
+        }
+        if !guards_lines {
+            generator.out.close();
         }
     }
 
@@ -170,10 +190,12 @@ impl Generated {
             numbered.map(|(number, variable)| format!("@group(0) @binding({number}) {variable};")),
         );
 
-        if self.workgroup_points > 0 {
+        if self.elements > 0 {
+            let in_parts = job.steps.iter().any(|step| step.tile.in_parts);
             lines.push(format!(
-                "var<workgroup> tile: array<Complex, {}>;",
-                self.workgroup_points
+                "var<workgroup> tile: array<{}, {}>;",
+                if in_parts { "Real" } else { "Complex" },
+                self.elements
             ));
         }
         lines.extend(

@@ -170,20 +170,45 @@ impl Generator<'_> {
         count: usize,
         body: impl FnOnce(&mut Self, &Points, &str),
     ) {
-        let (lines, threads) = (self.tile.lines, self.tile.threads);
-        let items = lines * step;
-        if items > threads {
-            self.out.open(format_args!(
-                "for (var item = thread; item < {items}u; item += {threads}u)"
-            ));
-        } else {
-            self.out.open(if items < threads {
-                format!("if thread < {items}u")
-            } else {
-                String::new()
-            });
-            self.out.line("let item = thread;");
+        let (items, threads) = (self.tile.lines * step, self.tile.threads);
+        if items <= threads {
+            return self.in_round(0, run, step, count, body);
         }
+        self.out.open(format_args!(
+            "for (var item = thread; item < {items}u; item += {threads}u)"
+        ));
+        self.with_item(run, step, count, body);
+        self.out.close();
+    }
+
+    /// One round of [`each_item`](Self::each_item), in which a thread has one item at most.
+    pub(super) fn in_round(
+        &mut self,
+        round: usize,
+        run: usize,
+        step: usize,
+        count: usize,
+        body: impl FnOnce(&mut Self, &Points, &str),
+    ) {
+        let done = round * self.tile.threads;
+        self.out.open(match self.tile.lines * step - done {
+            left if left < self.tile.threads => format!("if thread < {left}u"),
+            _ => String::new(),
+        });
+        self.out
+            .line(format_args!("let item = {};", plus("thread", done)));
+        self.with_item(run, step, count, body);
+        self.out.close();
+    }
+
+    fn with_item(
+        &mut self,
+        run: usize,
+        step: usize,
+        count: usize,
+        body: impl FnOnce(&mut Self, &Points, &str),
+    ) {
+        let lines = self.tile.lines;
         let in_tile = match run {
             _ if lines == 1 => "0u".to_owned(),
             _ if run == lines => format!("item % {run}u"),
@@ -208,9 +233,11 @@ impl Generator<'_> {
             step,
             count,
         };
-        self.out.open(format_args!("if {guarded} < end_line"));
+        self.out.open(match self.guards_lines {
+            true => format!("if {guarded} < end_line"),
+            false => String::new(),
+        });
         body(self, &points, &in_tile);
-        self.out.close();
         self.out.close();
     }
 
@@ -249,7 +276,7 @@ impl Generator<'_> {
         });
     }
 
-    fn operate(
+    pub(super) fn operate(
         &mut self,
         operation: Operation,
         stage: usize,
@@ -341,7 +368,7 @@ impl Generator<'_> {
             values.len(),
             self.tile.method.radices[..stage].iter().product::<usize>(),
         );
-        if done == 1 {
+        if done == 1 || radix == 1 {
             return;
         }
         let low = (radix - 1).isqrt() + 1.min(radix);
