@@ -178,11 +178,16 @@ fn every_built_in_shader_and_example_is_valid_in_every_language() {
         }
     }
 
-    // The sort that looks back needs forward progress, which neither profile has.
+    // Looking back needs forward progress, which neither profile has. A block needs wide subgroups.
     let cpu = Device::builder().device("cpu".parse().unwrap());
     let cpu = cpu.portable_ops(true).open().unwrap();
     let mut keys = cpu.alloc::<u32>(100_000).unwrap();
-    cpu.record(|| cpu.sort(&mut keys)).unwrap();
+    let looking_back = || {
+        cpu.sort(&mut keys)?;
+        cpu.sort(&mut *keys.view_mut(..4000)?)?;
+        cpu.scan(&mut keys, isogpu::Reduction::Sum)
+    };
+    cpu.record(looking_back).unwrap();
 
     let kernels: Vec<Kernel> = gpus
         .iter()

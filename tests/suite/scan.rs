@@ -96,6 +96,52 @@ fn integer_sums_wrap_at_every_level_of_the_tree() {
     each_device(|gpu| check_sums(gpu, (1 << 20) + 1));
 }
 
+/// A scan of one pass takes tiles of 4,096 or 16,384, in groups of 16, and its last 1 to 64 numbers apart.
+#[test]
+fn lengths_around_the_tiles_of_one_pass() {
+    each_path(|gpu| {
+        for whole in [4096, 16_384, 17 * 4096] {
+            for more in [0, 1, 63, 64, 65] {
+                check_sums(gpu, whole + more);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_view_is_scanned_and_nothing_around_it() {
+    each_path(|gpu| {
+        for start in [3, 64] {
+            let (mut buffer, end) = (gpu.upload(&[1u32; 9000]).unwrap(), start + 8002);
+            let mut view = buffer.view_mut(start..end).unwrap();
+            gpu.scan(&mut view, Reduction::Sum).unwrap();
+            drop(view);
+            let sum = |at: usize| if (start..end).contains(&at) { at - start + 1 } else { 1 } as u32;
+            assert!(
+                buffer
+                    .download()
+                    .unwrap()
+                    .into_iter()
+                    .eq((0..9000).map(sum))
+            );
+        }
+    });
+}
+
+/// Enough for groups of 256 tiles, whose totals are handed on twice.
+#[test]
+fn the_order_of_a_long_float_sum_does_not_depend_on_timing() {
+    let mut random = Random(6);
+    let numbers = Vec::from_iter((0..4_500_001).map(|_| random.below(1 << 24) as f32 / 1e3));
+    let sums = |gpu: &Device| {
+        let mut buffer = gpu.upload(&numbers).unwrap();
+        gpu.exclusive_scan(&mut buffer, Reduction::Sum).unwrap();
+        buffer.download().unwrap()
+    };
+    let on_cpu = sums(&Device::open("cpu").unwrap());
+    each_path(|gpu| assert!(sums(gpu) == on_cpu));
+}
+
 #[test]
 fn least_and_greatest_of_every_type() {
     each_path(|gpu| {
@@ -169,5 +215,8 @@ fn no_kernel_has_a_race() {
         return skip("the CPU is not under test");
     }
     let builder = Device::builder().device(cpu).portable_ops(true);
-    check_sums(&builder.sanitize(true).open().unwrap(), 2500);
+    let builder = builder.sanitize(true);
+    check_sums(&builder.open().unwrap(), 17 * 4096 + 70);
+    let without_progress = builder.like(Profile::load("webgpu").unwrap());
+    check_sums(&without_progress.open().unwrap(), 2500);
 }

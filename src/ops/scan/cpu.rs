@@ -1,4 +1,4 @@
-//! The stages of a scan on the CPU, over the same tree as `shaders/scan/scan.wgsl`.
+//! The stages of a scan on the CPU, over the same tree as `shaders/scan/tree.wgsl`.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 

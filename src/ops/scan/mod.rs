@@ -3,9 +3,13 @@
 //! Every device combines the numbers in one fixed tree, so a sum of floats rounds alike on all of them.
 //! Strict mode also settles subnormals and NaNs, and keeps a driver from regrouping the sums.
 
+mod chained;
 mod cpu;
 mod portable;
+mod recipe;
 mod scanner;
+
+use std::sync::Arc;
 
 use super::sort::{Format, Kind, Number};
 use crate::device::{Buffer, Device, Length, Part, Region, Share};
@@ -52,8 +56,7 @@ impl Operator {
                 value_bytes: 0,
             },
         };
-        let needs_f64 = is_float_sum && size_of::<T>() == 8;
-        match needs_f64 && !gpu.info().has(Feature::F64) {
+        match operator.needs_f64() && !gpu.info().has(Feature::F64) {
             true => Err(Error::missing_feature("a sum of f64", Feature::F64)),
             false => Ok(operator),
         }
@@ -61,6 +64,10 @@ impl Operator {
 
     fn bytes(self) -> u64 {
         self.format.key_bytes.into()
+    }
+
+    fn needs_f64(self) -> bool {
+        self.is_sum && self.format.is_float() && self.bytes() == 8
     }
 
     /// The bits of the number that changes nothing.
@@ -107,7 +114,7 @@ struct Tree<'a> {
     gpu: &'a Device,
     operator: Operator,
     /// `None` on the host.
-    kernels: Option<portable::Kernels>,
+    kernels: Option<Arc<portable::Kernels>>,
     /// The last is a single tile.
     levels: Vec<Level>,
     /// That tile's total.

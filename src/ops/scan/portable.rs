@@ -1,10 +1,15 @@
-//! The kernels of `shaders/scan`, and their launches.
+//! The kernels that take one step up or down the tree, and their launches.
 
+use std::sync::Arc;
+
+use super::recipe::{Job, Recipe};
 use super::{Operator, Stage, TILE};
 use crate::backend::BINDING_ALIGNMENT;
 use crate::device::{Device, Kernel, Region};
 use crate::error::Result;
-use crate::shader::Options;
+
+/// The leaves for each thread.
+const ITEMS: u32 = 16;
 
 pub(super) struct Kernels {
     operator: Operator,
@@ -15,31 +20,30 @@ pub(super) struct Kernels {
 }
 
 impl Kernels {
-    pub fn build(gpu: &Device, operator: Operator, is_counted: bool) -> Result<Self> {
-        let in_use = match is_counted {
-            true => {
-                "@group(0) @binding(4) var<uniform> share: vec4u;\n\
-                 fn in_use(capacity: u32) -> u32 { return share.w; }\n"
-            }
-            false => "fn in_use(capacity: u32) -> u32 { return capacity; }\n",
-        };
-        let source = prelude(operator) + in_use + include_str!("../../../shaders/scan/scan.wgsl");
-        let build = |name, entry: &str| {
-            let options = Options {
-                entry: Some(entry.to_owned()),
-                skip_workgroup_zeroing: true,
-                strict_float: operator.is_strict,
-                variants_only: is_counted,
-                ..Options::default()
+    pub fn build(gpu: &Device, operator: Operator, is_counted: bool) -> Result<Arc<Self>> {
+        let build = |name, body| {
+            let recipe = Recipe {
+                name,
+                body: &[include_str!("../../../shaders/scan/leaves.wgsl"), body].concat(),
+                tile: TILE as u32,
+                threads: TILE as u32 / ITEMS,
+                items: ITEMS,
+                is_counted,
+                follows_kernel: true,
             };
-            gpu.builtin_kernel(name, &source, options)
+            recipe.build(gpu, operator)
         };
         let room = gpu.limits().binding_bytes.saturating_sub(BINDING_ALIGNMENT);
-        Ok(Self {
-            operator,
-            piece_len: (room / (TILE * operator.bytes())).max(1) * TILE,
-            reduce: build("scan/reduce", "reduce")?,
-            scan: build("scan/scan", "scan")?,
+        gpu.cached((operator, is_counted), || {
+            Ok(Self {
+                operator,
+                piece_len: (room / (TILE * operator.bytes())).max(1) * TILE,
+                reduce: build(
+                    "scan/reduce",
+                    include_str!("../../../shaders/scan/reduce.wgsl"),
+                )?,
+                scan: build("scan/scan", include_str!("../../../shaders/scan/scan.wgsl"))?,
+            })
         })
     }
 
@@ -52,73 +56,32 @@ impl Kernels {
                 ..
             }
         );
-        let (kernel, name, level, tiles, is_inclusive) = match stage {
-            Stage::Reduce { input, totals, .. } => {
-                (&self.reduce, "input", input, Some(totals), false)
-            }
+        let (kernel, level, tiles, is_inclusive) = match stage {
+            Stage::Reduce { input, totals, .. } => (&self.reduce, input, Some(totals), false),
             Stage::Scan {
                 numbers,
                 prefixes,
                 is_inclusive,
-            } => (&self.scan, "numbers", numbers, prefixes, is_inclusive),
+            } => (&self.scan, numbers, prefixes, is_inclusive),
         };
         let tile_bytes = TILE * self.operator.bytes();
         let (array, piece_bytes) = (&level.numbers, self.piece_len * self.operator.bytes());
-        let identity = self.operator.identity();
         (0..array.bytes())
             .step_by(piece_bytes as usize)
             .try_for_each(|offset| {
                 let piece = array.slice(offset, piece_bytes.min(array.bytes() - offset));
-                // `Job` in scan.wgsl.
-                let job: [u32; 6] = [
-                    identity as u32,
-                    (identity >> 32) as u32,
-                    (offset / tile_bytes) as u32,
-                    tiles.is_some().into(),
-                    is_inclusive.into(),
-                    (is_of_totals && offset == 0).into(),
-                ];
-                let call = kernel.call().uniform("job", job).bind_region(name, &piece);
+                let job = Job {
+                    first_tile: (offset / tile_bytes) as u32,
+                    has_prefixes: tiles.is_some().into(),
+                    is_inclusive: is_inclusive.into(),
+                    starts_totals: (is_of_totals && offset == 0).into(),
+                    ..Job::new(self.operator)
+                };
+                let call = kernel.call().uniform("job", job);
+                let call = call.bind_region("numbers", &piece);
                 let call = call.bind_region("tiles", tiles.unwrap_or(unused));
                 let share = level.shares.get((offset / piece_bytes) as usize);
                 call.launch_share(share, piece.bytes().div_ceil(tile_bytes) as u32)
             })
     }
-}
-
-/// Defines `Number` and `combine`.
-fn prelude(Operator { is_sum, format, .. }: Operator) -> String {
-    let words = format.key_bytes / 4;
-    let bits = if words == 2 { "vec2u" } else { "u32" };
-    let (enable, number, result) = match (is_sum, format.is_float(), words) {
-        (true, true, 1) => ("", "f32", "a + b"),
-        (true, true, _) => ("enable wgpu_f64;\n", "f64", "a + b"),
-        (true, _, 1) => ("", bits, "a + b"),
-        (true, ..) => ("", bits, "a + b + vec2u(0u, u32(a.x + b.x < a.x))"),
-        (false, ..) => (
-            "",
-            bits,
-            "select(a, b, is_before(standing(b), standing(a)))",
-        ),
-    };
-    let mut text = format!(
-        "{enable}alias Number = {number};\n\
-         fn combine(a: Number, b: Number) -> Number {{ return {result}; }}\n"
-    );
-    if !is_sum {
-        let flip = format.flip() << (64 - 32 * words);
-        text += &format!(
-            "alias Key = Number;\nconst KEY_WORDS = {words}u;\nconst FLOAT_KEYS = {};\n\
-             // The least wins, and that is a NaN if there is one.\n\
-             fn standing(number: Number) -> vec2u {{\n    \
-                 let rank = plain_rank(number);\n    \
-                 return select(rank ^ vec2u({}u, {}u), vec2u(), FLOAT_KEYS && rank.y == 0xffffffffu);\n\
-             }}\n",
-            format.is_float(),
-            flip as u32,
-            flip >> 32,
-        );
-        text += include_str!("../../../shaders/sort/rank.wgsl");
-    }
-    text
 }

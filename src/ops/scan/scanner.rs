@@ -1,5 +1,6 @@
 //! Scans and reductions whose length, or whose result, stays on the device.
 
+use super::chained::Chained;
 use super::{Operator, Reduction, Tree};
 use crate::device::{Buffer, Device, Region, blame_caller};
 use crate::error::{Error, Result};
@@ -63,13 +64,13 @@ impl<'a> Scanner<'a> {
     /// Replaces each number with the reduction of itself and all before it.
     #[track_caller]
     pub fn scan<T: Number>(&self, numbers: &mut Buffer<T>) -> Result<()> {
-        self.with_tree::<T>(numbers.region(), None, |tree| tree.scan(true))
+        self.scan_region::<T>(numbers.region(), true)
     }
 
     /// Replaces each number with the reduction of all before it.
     #[track_caller]
     pub fn exclusive_scan<T: Number>(&self, numbers: &mut Buffer<T>) -> Result<()> {
-        self.with_tree::<T>(numbers.region(), None, |tree| tree.scan(false))
+        self.scan_region::<T>(numbers.region(), false)
     }
 
     /// The reduction of `numbers`. It waits for queued work.
@@ -95,6 +96,19 @@ impl<'a> Scanner<'a> {
             return Err(Error::invalid_argument(message).with("given", given));
         }
         self.with_tree::<T>(numbers.region(), Some(result.region()), Tree::total)
+    }
+
+    #[track_caller]
+    fn scan_region<T: Number>(&self, numbers: &Region, is_inclusive: bool) -> Result<()> {
+        let (_blame, gpu) = (blame_caller(), self.device);
+        let operator = Operator::new::<T>(gpu, self.reduction)?;
+        gpu.owns(numbers)?;
+        if self.count.is_none()
+            && let Some(chained) = Chained::build(gpu, operator, numbers)?
+        {
+            return gpu.operation(|| chained.scan(gpu, numbers, is_inclusive));
+        }
+        self.with_tree::<T>(numbers, None, |tree| tree.scan(is_inclusive))
     }
 
     #[track_caller]
