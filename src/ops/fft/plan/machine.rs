@@ -34,6 +34,8 @@ pub(in crate::ops::fft) struct Machine {
     pub launch_points: usize,
     /// The size of the cache, where passes can be pipelined.
     pub pipeline_points: Option<usize>,
+    /// Whether the driver can be held to the registers that a tile is expected to need.
+    pub caps_registers: bool,
     /// Whether `storageBarrier` costs no more than `workgroupBarrier`. On wgpu it waits for device memory.
     pub has_cheap_storage_barrier: bool,
     /// Whether a thread's accesses to the tile are loops, where they would else be written out.
@@ -133,6 +135,7 @@ impl Machine {
             precision: self.precision,
             loops_over_tile: self.loops_over_tile,
             has_cheap_storage_barrier: self.has_cheap_storage_barrier,
+            caps_registers: self.caps_registers,
         }
     }
 
@@ -187,6 +190,7 @@ impl Machine {
             stages_short_rows: !is_small,
             prefers_parts: driver.scarce_workgroup_memory && !is_small,
             launch_points: 7000,
+            caps_registers: driver.own_lowering,
             allows_rader: true,
             pairs_reals: !is_small,
             run_bytes: 128,

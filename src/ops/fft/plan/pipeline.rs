@@ -215,8 +215,17 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
 /// One kernel has one size of workgroup, so steps that wanted fewer threads take more lines.
 fn with_equal_threads(machine: &Machine, steps: &[FftStep]) -> Option<Vec<FftStep>> {
     let registers = steps.iter().map(|step| step.tile.registers).max()?;
+    // Left to itself, a driver may spend more on a convolution. With large butterflies, separate passes are then faster.
+    let may_overspend =
+        !machine.caps_registers && steps.iter().any(|step| step.pass.spectrum().is_some());
+    let is_large = |step: &FftStep| step.tile.method.largest_radix() > machine.easy_radix;
+    if may_overspend && steps.iter().any(is_large) {
+        return None;
+    }
     // A workgroup that waits must leave room for one that works.
-    let leaves_room = |threads: &usize| 2 * threads * registers <= machine.workgroup_registers;
+    let resident = if may_overspend { 3 } else { 2 };
+    let leaves_room =
+        |threads: &usize| resident * threads * registers <= machine.workgroup_registers;
     let wishes = steps
         .iter()
         .flat_map(|step| [step.tile.threads, step.tile.threads.div_ceil(64) * 32]);

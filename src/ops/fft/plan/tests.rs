@@ -276,6 +276,26 @@ fn an_h100_goes_to_memory_no_more_often_than_it_must() {
     }
 }
 
+#[test]
+fn without_a_cap_on_registers_a_pipelined_convolution_leaves_some_spare() {
+    let mut info = h100();
+    info.limits.workgroup_bytes = 48 << 10;
+    let driver = crate::backend::Capabilities {
+        ordered_atomics: true,
+        ..Default::default()
+    };
+    let machine = Machine::new(&info, driver, Single);
+    let first_job = |len: usize| {
+        let problem = problem(&[len], (1 << 26) / len, Single);
+        plan(&machine, &problem, Task::Forward, false).unwrap().jobs[0].clone()
+    };
+    let job = first_job(65_537);
+    let tile = &job.steps[0].tile;
+    assert!(job.pipeline.is_some());
+    assert!(3 * tile.threads * tile.registers <= machine.workgroup_registers);
+    assert!(first_job(100_003).pipeline.is_none(), "it has radix 25");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: prop::test_runner::RngSeed::Fixed(1),
