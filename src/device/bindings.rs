@@ -30,7 +30,9 @@ impl Kernel {
 
 /// A storage binding that has passed every check.
 pub(super) struct Bound {
-    pub span: Span,
+    /// In the allocation of the binding's region.
+    pub offset: u64,
+    pub bytes: u64,
     /// What `arrayLength` returns.
     pub elements: u32,
 }
@@ -64,7 +66,7 @@ impl Inner {
         host: Option<HostType>,
     ) -> Result<()> {
         let interface = &self.shader.interface;
-        let variable = name.split('.').next().unwrap_or(name);
+        let variable = || name.split('.').next().unwrap_or(name);
         let by_position = || {
             let position = self.shader.lifted.as_ref().and(name.parse().ok())?;
             (interface.bindings.iter()).position(|it| it.number() == Some(position))
@@ -77,7 +79,7 @@ impl Inner {
             (Some(index), given) => {
                 self.check_given(&interface.bindings[index], all[index].insert(given), host)
             }
-            (None, _) if interface.unused.iter().any(|unused| unused == variable) => Ok(()),
+            (None, _) if interface.unused.iter().any(|unused| unused == variable()) => Ok(()),
             (None, Given::Value(value)) => self.give_member(all, name, &value, host),
             (None, _) => Err(self.refuse(name, "is not one of its bindings")),
         }
@@ -157,8 +159,8 @@ impl Inner {
         least_bytes: u32,
         region: &Region,
     ) -> Result<Bound> {
-        let (name, mut span) = (&binding.name, region.span());
-        let (header, bytes) = (u64::from(binding.fixed_bytes), span.bytes);
+        let (name, offset, mut bytes) = (&binding.name, region.offset(), region.bytes());
+        let header = u64::from(binding.fixed_bytes);
         let plain_array_stride = binding.stride.filter(|_| header == 0).map(u64::from);
         if bytes < least_bytes.into() && !(bytes == 0 && plain_array_stride.is_some()) {
             let problem =
@@ -178,23 +180,24 @@ impl Inner {
             }
             Some(stride) => (bytes - header) / stride,
             None => {
-                span.bytes = header;
+                bytes = header;
                 1
             }
         };
         let starts_at_element =
-            plain_array_stride.is_some_and(|stride| span.offset.is_multiple_of(stride));
-        if !span.offset.is_multiple_of(BINDING_ALIGNMENT) && !starts_at_element {
+            plain_array_stride.is_some_and(|stride| offset.is_multiple_of(stride));
+        if !offset.is_multiple_of(BINDING_ALIGNMENT) && !starts_at_element {
             let step = plain_array_stride.unwrap_or(BINDING_ALIGNMENT);
             let problem = format_args!(
                 "needs a view that starts at a multiple of {step} bytes, not at byte {}",
-                span.offset
+                offset
             );
             return Err(self.refuse(name, problem));
         }
-        self.check_binding_size(name, span.bytes)?;
+        self.check_binding_size(name, bytes)?;
         Ok(Bound {
-            span,
+            offset,
+            bytes,
             elements: elements as u32,
         })
     }
@@ -259,19 +262,32 @@ fn check_stride(
 }
 
 impl Bound {
+    pub fn span_in(&self, region: &Region) -> Span {
+        Span {
+            offset: self.offset,
+            bytes: self.bytes,
+            ..region.span()
+        }
+    }
+
+    /// For a binding that has been given another region.
+    pub fn cover(&mut self, region: &Region) {
+        (self.offset, self.bytes) = (region.offset(), region.bytes());
+    }
+
     /// Whether every driver can bind exactly this range.
     pub fn is_bindable_anywhere(&self) -> bool {
-        self.span.bytes > 0
-            && self.span.bytes.is_multiple_of(4)
-            && self.span.offset.is_multiple_of(BINDING_ALIGNMENT)
+        self.bytes > 0
+            && self.bytes.is_multiple_of(4)
+            && self.offset.is_multiple_of(BINDING_ALIGNMENT)
     }
 
     /// Moves the start back to the nearest element that every driver can bind at, and returns by how many elements.
     pub fn widen(&mut self, stride: u32) -> u32 {
         let mut skipped = 0;
-        while !self.span.offset.is_multiple_of(BINDING_ALIGNMENT) {
-            self.span.offset -= u64::from(stride);
-            self.span.bytes += u64::from(stride);
+        while !self.offset.is_multiple_of(BINDING_ALIGNMENT) {
+            self.offset -= u64::from(stride);
+            self.bytes += u64::from(stride);
             skipped += 1;
         }
         skipped

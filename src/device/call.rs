@@ -253,7 +253,6 @@ impl<'a> Call<'a> {
             Vec::new()
         };
 
-        let origin = compiled.label.origin();
         let ticket = compiled.roles.iter().position(|&role| role == Role::Ticket);
         let mut list = CommandList::default();
         for Piece {
@@ -263,7 +262,7 @@ impl<'a> Call<'a> {
         } in pieces
         {
             let mut effects = Effects {
-                origin: Some(origin.clone()),
+                origin: Some(compiled.label.origin()),
                 ticket,
                 ..Effects::default()
             };
@@ -291,7 +290,7 @@ impl<'a> Call<'a> {
                             }
                             .push(region.access());
                             Argument::Storage {
-                                span: bound.span.clone(),
+                                span: bound.span_in(region),
                                 elements: bound.elements,
                             }
                         }
@@ -435,12 +434,12 @@ fn open_windows(kernel: &Inner, ready: &mut [Ready]) -> Result<Vec<[u32; 4]>> {
             else {
                 return Ok([0; 4]);
             };
-            if bound.span.bytes == 0 {
+            if bound.bytes == 0 {
                 *region = Region::allocate(&kernel.shared, stride.into(), || ())?;
-                bound.span = region.span();
+                bound.cover(region);
             }
             let first = bound.widen(stride);
-            kernel.check_binding_size(&binding.name, bound.span.bytes)?;
+            kernel.check_binding_size(&binding.name, bound.bytes)?;
             Ok([first, bound.elements, 0, 0])
         })
         .collect()

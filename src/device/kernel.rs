@@ -1,5 +1,6 @@
 //! Building a kernel, and holding it to the device's features and limits.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
@@ -31,6 +32,8 @@ pub(super) struct Inner {
     pub shader: Shader,
     pub name: String,
     is_builtin: bool,
+    /// The default variant, which most launches use, and reach with no lock.
+    plain: OnceLock<Arc<Compiled>>,
     variants: Mutex<FxHashMap<Variant, Arc<Compiled>>>,
     /// What checks the counts of its launches, once one has had any.
     pub checker: OnceLock<Kernel>,
@@ -140,6 +143,7 @@ impl Device {
             },
             shader,
             is_builtin,
+            plain: OnceLock::new(),
             variants: Mutex::default(),
             checker: OnceLock::new(),
             caches: Arc::downgrade(&self.caches),
@@ -315,6 +319,7 @@ impl Inner {
             shader,
             name: self.name.clone(),
             is_builtin: self.is_builtin,
+            plain: OnceLock::new(),
             variants: Mutex::default(),
             checker: self.checker.clone(),
             caches: Weak::clone(&self.caches),
@@ -332,10 +337,27 @@ impl Inner {
         }
     }
 
-    pub fn compiled(&self, variant: &Variant) -> Result<Arc<Compiled>> {
-        if let Some(compiled) = self.variants.lock().get(variant) {
-            return Ok(Arc::clone(compiled));
+    pub fn compiled(&self, variant: &Variant) -> Result<Cow<'_, Arc<Compiled>>> {
+        if *variant == Variant::default() {
+            if let Some(known) = self.plain.get() {
+                return Ok(Cow::Borrowed(known));
+            }
+            let ours = self.compile(variant)?;
+            return Ok(Cow::Borrowed(self.plain.get_or_init(|| ours)));
         }
+        if let Some(known) = self.variants.lock().get(variant) {
+            return Ok(Cow::Owned(Arc::clone(known)));
+        }
+        let ours = self.compile(variant)?;
+        // If another thread was quicker, ours is freed after the lock is released.
+        let mut variants = self.variants.lock();
+        let first = variants.entry(variant.clone());
+        Ok(Cow::Owned(Arc::clone(
+            first.or_insert_with(|| Arc::clone(&ours)),
+        )))
+    }
+
+    fn compile(&self, variant: &Variant) -> Result<Arc<Compiled>> {
         let program = self.shader.program(variant.clone())?;
         if self.shared.capabilities.ptx && program.options.twin != self.shader.options.twin {
             tracing::info!(
@@ -348,18 +370,11 @@ impl Inner {
         let loaded = loaded.map_err(|error| self.about(error))?;
         self.check_registers(loaded.registers)?;
         let label = Label::new(&self.name, program.sites);
-        let compiled = Arc::new(Compiled {
+        Ok(Arc::new(Compiled {
             kernel: loaded.kernel,
             roles: program.slots.iter().map(|slot| slot.role).collect(),
             label,
-        });
-        // If another thread was quicker, ours is freed after the lock is released.
-        let mut variants = self.variants.lock();
-        Ok(Arc::clone(
-            variants
-                .entry(variant.clone())
-                .or_insert_with(|| Arc::clone(&compiled)),
-        ))
+        }))
     }
 
     /// Says which kernel `error` is about. A loss keeps its own blame.

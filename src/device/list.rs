@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::journal::Origin;
 use super::poison::PoisonCell;
 use super::pool::Allocation;
-use crate::backend::{Argument, Command};
+use crate::backend::{Argument, Bytes, Command};
 
 /// The launch number in a ticket that cannot know its own, as in a sequence.
 pub(super) const REPLAYED: u32 = u32::MAX;
@@ -108,7 +108,6 @@ fn stamp(command: &mut Command, effects: &Effects, number: u32) {
         (command, effects.ticket, &effects.origin)
         && let Argument::Bytes(ticket) = &mut dispatch.arguments[index]
     {
-        ticket.clear();
-        ticket.extend_from_slice(bytemuck::bytes_of(&[origin.id, number, 0, 0]));
+        *ticket = Bytes::from_slice(bytemuck::bytes_of(&[origin.id, number, 0, 0]));
     }
 }

@@ -59,15 +59,15 @@ impl Inner {
                 &self.shader.interface.bindings[index].name,
                 passing.widest.max(word),
             );
-            if !bound.span.offset.is_multiple_of(alignment.into()) {
+            if !bound.offset.is_multiple_of(alignment.into()) {
                 let message = format!(
                     "`{name}` is accessed {alignment} bytes at a time, so its view cannot start at byte {}",
-                    bound.span.offset
+                    bound.offset
                 );
                 let error = Error::new(ErrorKind::InvalidBinding, message);
                 return Err(self.about(error.with("binding", name.as_str())));
             }
-            if bound.span.bytes == 0 {
+            if bound.bytes == 0 {
                 nulls.push(index);
             }
         }
@@ -96,20 +96,20 @@ impl Inner {
                 }
                 Ready::Stored(_) => continue,
             };
-            let (length, mut start) = (bound.span.bytes as u32, 0);
+            let (length, mut start) = (bound.bytes as u32, 0);
             if !self.shared.capabilities.free_bindings
                 && length < passing.narrowest
                 && passing.address.is_some()
             {
                 // No access fits in it.
                 *region = Region::allocate(&self.shared, VECTOR_BYTES, || ())?;
-                bound.span = region.span();
+                bound.cover(region);
             } else if windows {
                 start = bound.widen(1);
-                self.check_binding_size(&binding.name, bound.span.bytes)?;
+                self.check_binding_size(&binding.name, bound.bytes)?;
             }
             if passing.needs_whole_words {
-                bound.span.bytes = bound.span.bytes.next_multiple_of(4);
+                bound.bytes = bound.bytes.next_multiple_of(4);
             }
             if let Some((at, address)) = passing.address {
                 put(at, &if length == 0 { 0 } else { address }.to_le_bytes());
