@@ -22,6 +22,8 @@ const MAX_THREADS: u64 = 1 << 28;
 pub(super) struct Batch {
     // Before the encoder, since a pass has to end first.
     pass: Option<wgpu::ComputePass<'static>>,
+    /// The timestamp that `pass` writes as it ends.
+    span_end: Option<(wgpu::QuerySet, u32)>,
     encoder: Option<wgpu::CommandEncoder>,
     /// Holds the batch's uniforms and small uploads. It is written just ahead of each submit.
     pub arena: Arc<WgpuMemory>,
@@ -42,6 +44,7 @@ impl Batch {
         let arena = gpu.buffer("isogpu uniforms", ARENA_BYTES as u64, usage)?;
         Ok(Self {
             pass: None,
+            span_end: None,
             encoder: None,
             arena: Arc::new(WgpuMemory::new(gpu, arena)),
             arena_data: Vec::new(),
@@ -102,6 +105,7 @@ impl Batch {
 
     /// The encoder, outside any pass.
     pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        self.span_end = None;
         if let (Some(mut pass), Some(counter)) = (self.pass.take(), &mut self.counter) {
             counter.count(&mut pass);
         }
@@ -119,7 +123,30 @@ impl Batch {
         }
     }
 
-    pub fn new_pass(
+    /// Starts a pass that writes the timestamp `index`, and the next one as it ends.
+    pub fn start_span(&mut self, query_set: &wgpu::QuerySet, index: u32) {
+        self.new_pass(Some(wgpu::ComputePassTimestampWrites {
+            query_set,
+            beginning_of_pass_write_index: Some(index),
+            end_of_pass_write_index: Some(index + 1),
+        }));
+        self.span_end = Some((query_set.clone(), index + 1));
+    }
+
+    /// If the span's own pass has ended, another writes the timestamp again. That pass is timed with the span, and
+    /// takes about 5 µs on an H100.
+    pub fn end_span(&mut self, query_set: &wgpu::QuerySet, index: u32) {
+        if self.span_end != Some((query_set.clone(), index)) {
+            self.new_pass(Some(wgpu::ComputePassTimestampWrites {
+                query_set,
+                beginning_of_pass_write_index: None,
+                end_of_pass_write_index: Some(index),
+            }));
+        }
+        self.encoder();
+    }
+
+    fn new_pass(
         &mut self,
         timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
     ) -> &mut wgpu::ComputePass<'static> {

@@ -111,14 +111,10 @@ impl WgpuStream {
             Command::Launch(dispatch) | Command::Bulk(dispatch) => self.launch(dispatch),
             Command::Host { .. } => Err(Error::internal("wgpu cannot run host code")),
             Command::Timestamp(set, index) => {
-                let starts = index.is_multiple_of(2);
-                self.batch.new_pass(Some(wgpu::ComputePassTimestampWrites {
-                    query_set: &own::<WgpuTimestamps>(&**set)?.set,
-                    beginning_of_pass_write_index: starts.then_some(*index),
-                    end_of_pass_write_index: (!starts).then_some(*index),
-                }));
-                if !starts {
-                    self.batch.encoder();
+                let set = &own::<WgpuTimestamps>(&**set)?.set;
+                match index.is_multiple_of(2) {
+                    true => self.batch.start_span(set, *index),
+                    false => self.batch.end_span(set, *index),
                 }
                 Ok(())
             }
