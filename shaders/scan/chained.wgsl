@@ -7,10 +7,14 @@
 // Workgroups spend most of their time waiting, so many have to fit on a compute unit. The numbers therefore stay in
 // registers, in quads, and only the quads' totals go to workgroup memory.
 //
-// src/ops/scan/chained.rs puts `Quad`, `spread`, `gather`, `to_words`, `from_words` and HALVES before this.
+// With a LAG they hardly wait. Each tile then has two workgroups: one publishes its total, and the other starts LAG
+// tiles later, reads the numbers again from the cache, and scans them.
+//
+// src/ops/scan/chained.rs puts LAG before this, and narrow.wgsl or wide.wgsl. A round there is THREADS quads side by
+// side, of which `trade` gives a thread the one at `quad_of(thread)`, and takes it back.
 
 // The numbers, but for the last 1 to 64, which are the tail.
-@group(0) @binding(1) var<storage, read_write> quads: array<Quad>;
+@group(0) @binding(1) var<storage, read_write> head: array<vec4u>;
 @group(0) @binding(2) var<storage, read_write> tail: array<Number>;
 // Zeros. The next ticket, and then the totals. Atomics order nothing, so each word has 16 bits of one, and READY.
 @group(0) @binding(3) var<storage, read_write> board: array<atomic<u32>>;
@@ -31,7 +35,7 @@ fn sum_at(quad: u32) -> u32 {
 }
 
 fn tiles() -> u32 {
-    return arrayLength(&quads) / QUADS + 1u;
+    return quad_count() / QUADS + 1u;
 }
 
 fn load_tail(quad: u32) -> Quad {
@@ -68,13 +72,13 @@ fn publish(height: u32, node: u32, value: Number) {
     }
 }
 
-// Fills one of `siblings`, if that comes before the tile's own node.
-fn wait_for(tile: u32, sibling: u32) {
+// Fills one of `siblings`, if that comes before the tile's own node. `with_own` waits for the tile's own entry too.
+fn wait_for(tile: u32, sibling: u32, with_own: bool) {
     let height = sibling / 16u;
     let node = tile >> (4u * height);
     let at = entry(height, (node & ~15u) + sibling % 16u);
     var words = vec2u();
-    var is_ready = sibling % 16u >= node % 16u;
+    var is_ready = sibling % 16u >= node % 16u + u32(with_own & (height == 0u));
     while !is_ready {
         words = vec2u();
         is_ready = true;
@@ -91,8 +95,8 @@ fn of_siblings(at: u32) -> Number {
     return total(siblings[at], siblings[at + 1u], siblings[at + 2u], siblings[at + 3u]);
 }
 
-// Leaves what comes before the tile in `tree[1]`.
-fn look_back(tile: u32, thread: u32) {
+// Publishes the total of the tile, or of the largest group that it ends. Returns how many `siblings` that has filled.
+fn announce(tile: u32, thread: u32) -> u32 {
     var own = of_children(1u);
     if thread == 0u {
         publish(0u, tile, own);
@@ -101,7 +105,7 @@ fn look_back(tile: u32, thread: u32) {
     var done = 0u;
     for (var node = tile; node % 16u == 15u; node /= 16u) {
         if thread < 16u {
-            wait_for(tile, done + thread);
+            wait_for(tile, done + thread, false);
         }
         workgroupBarrier();
         let last = total(siblings[done + 12u], siblings[done + 13u], siblings[done + 14u], own);
@@ -111,8 +115,14 @@ fn look_back(tile: u32, thread: u32) {
             publish(done / 16u, node / 16u, own);
         }
     }
+    return done;
+}
+
+// Leaves what comes before the tile in `tree[1]`, once a barrier has followed.
+fn look_back(tile: u32, thread: u32, done: u32) {
     for (var sibling = done + thread; sibling < 16u * HEIGHTS; sibling += THREADS) {
-        wait_for(tile, sibling);
+        // The numbers must not be overwritten while the tile's other workgroup is reading them.
+        wait_for(tile, sibling, LAG > 0u);
     }
     workgroupBarrier();
 
@@ -129,7 +139,6 @@ fn look_back(tile: u32, thread: u32) {
         }
         tree[1] = prefix;
     }
-    workgroupBarrier();
 }
 
 @compute @workgroup_size(THREADS)
@@ -138,29 +147,47 @@ fn main(@builtin(local_invocation_index) thread: u32) {
         // Tickets go out in the order that workgroups start, so one waits only for others that are running.
         ticket = atomicAdd(&board[0], 1u);
     }
-    let tile = workgroupUniformLoad(&ticket);
+    var tile = workgroupUniformLoad(&ticket);
+    let is_behind = LAG > 0u && tile % 2u == 1u;
+    if LAG > 0u {
+        // It wraps below zero, and then fails the test.
+        tile = tile / 2u - select(0u, LAG, is_behind);
+        if tile >= tiles() {
+            return;
+        }
+    }
     let is_last = tile + 1u == tiles();
-    let first = tile * QUADS + thread;
+    let own = quad_of(thread);
+    let first = tile * QUADS + own;
     // The one quad of the tail that the thread may have, which is its first after the others.
-    let in_tail = (first - arrayLength(&quads)) % THREADS;
+    let in_tail = (first - quad_count()) % THREADS;
     var held: array<Quad, ITEMS>;
     if is_last {
         // What lies past the end never reaches a result, so that quad stands for those too.
         let last = load_tail(in_tail);
         for (var i = 0u; i < ITEMS; i++) {
             held[i] = last;
-            if first + i * THREADS < arrayLength(&quads) {
-                held[i] = quads[first + i * THREADS];
+            if first + i * THREADS < quad_count() {
+                held[i] = load_quad(first + i * THREADS);
             }
         }
     } else {
         for (var i = 0u; i < ITEMS; i++) {
-            held[i] = quads[first + i * THREADS];
+            held[i] = load_round(tile * QUADS + i * THREADS, thread);
+        }
+    }
+    // While the loads are on their way.
+    if is_behind {
+        look_back(tile, thread, 0u);
+    }
+    if !is_last {
+        for (var i = 0u; i < ITEMS; i++) {
+            held[i] = trade(held[i], thread);
         }
     }
     for (var i = 0u; i < ITEMS; i++) {
         let numbers = spread(held[i]);
-        sums[sum_at(thread) + sum_at(i * THREADS)] = total(numbers[0], numbers[1], numbers[2], numbers[3]);
+        sums[sum_at(own) + sum_at(i * THREADS)] = total(numbers[0], numbers[1], numbers[2], numbers[3]);
     }
     workgroupBarrier();
     for (var node = thread; node < NODES; node += THREADS) {
@@ -168,36 +195,43 @@ fn main(@builtin(local_invocation_index) thread: u32) {
         tree[NODES + node] = total(sums[at], sums[at + 1u], sums[at + 2u], sums[at + 3u]);
     }
     sum_levels(thread);
-    look_back(tile, thread);
+    if !is_behind {
+        let done = announce(tile, thread);
+        if LAG > 0u {
+            return;
+        }
+        look_back(tile, thread, done);
+        workgroupBarrier();
+    }
 
     for (var node = thread; node < NODES; node += THREADS) {
         var sum = before_node(tree[1], node);
         for (var quad = 0u; quad < 4u; quad++) {
-            let own = sums[sum_at(4u * node) + quad];
+            let of_quad = sums[sum_at(4u * node) + quad];
             sums[sum_at(4u * node) + quad] = sum;
-            sum = combine(sum, own);
+            sum = combine(sum, of_quad);
         }
     }
     workgroupBarrier();
     for (var i = 0u; i < ITEMS; i++) {
         let numbers = spread(held[i]);
-        let sum = sums[sum_at(thread) + sum_at(i * THREADS)];
+        let sum = sums[sum_at(own) + sum_at(i * THREADS)];
         held[i] = gather(scan_four(sum, numbers[0], numbers[1], numbers[2], numbers[3]));
     }
     if is_last {
         var last = Quad();
         for (var i = 0u; i < ITEMS; i++) {
-            if first + i * THREADS < arrayLength(&quads) {
-                quads[first + i * THREADS] = held[i];
+            if first + i * THREADS < quad_count() {
+                store_quad(first + i * THREADS, held[i]);
             }
-            if first + i * THREADS == arrayLength(&quads) + in_tail {
+            if first + i * THREADS == quad_count() + in_tail {
                 last = held[i];
             }
         }
         store_tail(in_tail, last);
     } else {
         for (var i = 0u; i < ITEMS; i++) {
-            quads[first + i * THREADS] = held[i];
+            store_round(tile * QUADS + i * THREADS, thread, trade(held[i], thread));
         }
     }
 }

@@ -185,7 +185,8 @@ fn every_built_in_shader_and_example_is_valid_in_every_language() {
     let looking_back = || {
         cpu.sort(&mut keys)?;
         cpu.sort(&mut *keys.view_mut(..4000)?)?;
-        cpu.scan(&mut keys, isogpu::Reduction::Sum)
+        cpu.scan(&mut keys, Reduction::Sum)?;
+        cpu.scan(&mut *keys.cast_mut::<u64>()?, Reduction::Sum)
     };
     cpu.record(looking_back).unwrap();
 

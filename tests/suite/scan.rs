@@ -142,6 +142,31 @@ fn the_order_of_a_long_float_sum_does_not_depend_on_timing() {
     each_path(|gpu| assert!(sums(gpu) == on_cpu));
 }
 
+/// A GPU with a large cache gives each tile two workgroups once the numbers outgrow that.
+#[test]
+fn sums_of_more_numbers_than_a_cache_holds() {
+    fn compare<T: Key>(gpu: &Device, numbers: impl Iterator<Item = T>) {
+        let numbers = Vec::from_iter(numbers);
+        let [found, expected] = [gpu, &Device::open("cpu").unwrap()].map(|gpu| {
+            let mut buffer = gpu.upload(&numbers).unwrap();
+            gpu.scan(&mut buffer, Reduction::Sum).unwrap();
+            buffer.download().unwrap()
+        });
+        assert!(found == expected, "{}", std::any::type_name::<T>());
+    }
+    each_device(|gpu| {
+        if !gpu.info().is_hardware() {
+            return skip(format_args!("{} is not a GPU", gpu.info().id));
+        }
+        let noise = |len: u32| (0..len).map(|at| at.wrapping_mul(0x9E37_79B9) as i32);
+        compare(gpu, noise(140_000_001).map(|it| it as f32));
+        compare(gpu, noise(20_000_001).map(i64::from));
+        if gpu.info().has(Feature::F64) {
+            compare(gpu, noise(20_000_001).map(|it| f64::from(it) / 7.0));
+        }
+    });
+}
+
 #[test]
 fn least_and_greatest_of_every_type() {
     each_path(|gpu| {

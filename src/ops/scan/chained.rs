@@ -1,4 +1,4 @@
-//! The scan of `shaders/scan/chained.wgsl`, which reads and writes each number once.
+//! The scan of `shaders/scan/chained.wgsl`, which takes each number from memory and back once.
 
 use super::Operator;
 use super::recipe::{Job, Recipe};
@@ -10,52 +10,82 @@ use crate::info::Feature;
 /// So many numbers end where a binding can start.
 const TAIL: u64 = BINDING_ALIGNMENT / 4;
 
-/// A tile's numbers and threads. The numbers are a power of four, so that a tile is a node of the tree.
-fn shape(gpu: &Device, operator: Operator) -> (u32, u32) {
-    // A driver that guards each load needs more registers for it, so its threads hold fewer numbers.
-    match (gpu.capabilities().own_lowering, operator.bytes()) {
-        (true, 4) => (16_384, 512),
-        (true, _) => (4096, 64),
-        (false, 4) => (4096, 256),
-        (false, _) => (4096, 128),
+/// A smaller cache would lose a tile before it is read again.
+const LEAST_LAGGING_CACHE_BYTES: u64 = 32 << 20;
+/// The share of the cache that lies between a tile's two reads.
+const LAG_PERCENT: u64 = 15;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Shape {
+    /// The numbers in a tile: a power of four, so that it is a node of the tree.
+    tile: u32,
+    threads: u32,
+    /// In tiles, or 0 for one workgroup to a tile.
+    lag: u32,
+}
+
+impl Shape {
+    fn new(gpu: &Device, size: u64, bytes: u64) -> Self {
+        // Numbers that fit in the cache arrive so soon that there is little waiting to save.
+        let cache = (gpu.limits().cache_bytes)
+            .or(gpu.capabilities().least_cache_bytes)
+            .filter(|cache| (LEAST_LAGGING_CACHE_BYTES..bytes).contains(cache));
+        // A driver that guards each load needs more registers for it, so its threads hold fewer numbers.
+        let (tile, threads) = match (gpu.capabilities().own_lowering, size) {
+            _ if cache.is_some() => (4096, 256),
+            (true, 4) => (16_384, 512),
+            (false, 4) => (4096, 256),
+            _ => (4096, 128),
+        };
+        let lag = cache.map_or(0, |it| it * LAG_PERCENT / 100 / (u64::from(tile) * size));
+        Self {
+            tile,
+            threads,
+            lag: lag as u32,
+        }
     }
 }
 
 pub(super) struct Chained {
     operator: Operator,
     kernel: Kernel,
-    tile: u32,
+    shape: Shape,
 }
 
 impl Chained {
     /// `None` unless the device can scan `numbers` this way.
     pub fn build(gpu: &Device, operator: Operator, numbers: &Region) -> Result<Option<Self>> {
         let (info, size, bytes) = (gpu.info(), operator.bytes(), numbers.bytes());
-        let (tile, threads) = shape(gpu, operator);
+        let shape = Shape::new(gpu, size, bytes);
         // The kernel keeps less than one number in two in workgroup memory.
         let suits = info.has(Feature::ForwardProgress)
             && !gpu.runs_on_host()
+            && (size == 4 || info.has(Feature::Subgroups))
             && (!operator.needs_f64() || info.has(Feature::Int64))
-            && u64::from(tile / 2) * size <= info.limits.workgroup_bytes.into()
-            && threads <= (info.limits.workgroup_threads).min(info.limits.workgroup_size[0])
+            && u64::from(shape.tile / 2) * size <= info.limits.workgroup_bytes.into()
+            && shape.threads <= (info.limits.workgroup_threads).min(info.limits.workgroup_size[0])
             && bytes > super::TILE * size
             && bytes <= info.limits.binding_bytes
             && numbers.offset().is_multiple_of(BINDING_ALIGNMENT);
-        if !suits {
-            return Ok(None);
+        match suits {
+            true => Self::of_shape(gpu, operator, shape),
+            false => Ok(None),
         }
-        let kernel = gpu.cached(operator, || compile(gpu, operator))?;
+    }
+
+    fn of_shape(gpu: &Device, operator: Operator, shape: Shape) -> Result<Option<Self>> {
+        let kernel = gpu.cached((operator, shape), || compile(gpu, operator, shape))?;
         Ok(Option::clone(&kernel).map(|kernel| Self {
             operator,
             kernel,
-            tile,
+            shape,
         }))
     }
 
     /// It has to be called inside an operation.
     pub fn scan(&self, gpu: &Device, numbers: &Region, is_inclusive: bool) -> Result<()> {
         let size = self.operator.bytes();
-        let tiles = (numbers.bytes() / size).div_ceil(self.tile.into());
+        let tiles = (numbers.bytes() / size).div_ceil(self.shape.tile.into());
         let board = gpu.scratch(4 + tiles * 2 * size)?;
         board.zero()?;
         let job = Job {
@@ -64,44 +94,41 @@ impl Chained {
         };
         let head = (numbers.bytes() / size - 1) / TAIL * TAIL * size;
         let call = self.kernel.call().uniform("job", job);
-        let call = call.bind_region("quads", &numbers.slice(0, head));
+        let call = call.bind_region("head", &numbers.slice(0, head));
         let call = call.bind_region("tail", &numbers.slice(head, numbers.bytes() - head));
-        call.bind_region("board", &board).workgroups(tiles).launch()
+        let workgroups = match u64::from(self.shape.lag) {
+            0 => tiles,
+            lag => 2 * (tiles + lag),
+        };
+        (call.bind_region("board", &board).workgroups(workgroups)).launch()
     }
 }
 
-/// `None` if the driver rejects it.
-fn compile(gpu: &Device, operator: Operator) -> Result<Option<Kernel>> {
+/// Defines `Quad`, and the functions that move one.
+fn quads(operator: Operator) -> String {
     let (to_words, from_words) = match operator.bytes() {
+        4 => return include_str!("../../../shaders/scan/narrow.wgsl").to_owned(),
         _ if operator.needs_f64() => (
             "vec2u(u32(bitcast<u64>(x)), u32(bitcast<u64>(x) >> 32u))",
             "bitcast<f64>(u64(x.x) | (u64(x.y) << 32u))",
         ),
-        8 => ("x", "x"),
-        _ => ("vec2u(bitcast<u32>(x), 0u)", "bitcast<Number>(x.x)"),
+        _ => ("x", "x"),
     };
-    let (quad, spread, gather) = match operator.bytes() == 8 && !operator.needs_f64() {
-        true => (
-            "array<vec4u, 2>",
-            "array(x[0].xy, x[0].zw, x[1].xy, x[1].zw)",
-            "array(vec4(x[0], x[1]), vec4(x[2], x[3]))",
-        ),
-        false => (
-            "vec4<Number>",
-            "array(x.x, x.y, x.z, x.w)",
-            "vec4(x[0], x[1], x[2], x[3])",
-        ),
-    };
-    let body = format!(
-        "const HALVES = {}u;\nalias Quad = {quad};\n\
-         fn spread(x: Quad) -> array<Number, 4> {{ return {spread}; }}\n\
-         fn gather(x: array<Number, 4>) -> Quad {{ return {gather}; }}\n\
-         fn to_words(x: Number) -> vec2u {{ return {to_words}; }}\n\
+    format!(
+        "fn to_words(x: Number) -> vec2u {{ return {to_words}; }}\n\
          fn from_words(x: vec2u) -> Number {{ return {from_words}; }}\n{}",
-        operator.bytes() / 2,
+        include_str!("../../../shaders/scan/wide.wgsl"),
+    )
+}
+
+/// `None` if the driver rejects it.
+fn compile(gpu: &Device, operator: Operator, shape: Shape) -> Result<Option<Kernel>> {
+    let Shape { tile, threads, lag } = shape;
+    let body = format!(
+        "const LAG = {lag}u;\n{}{}",
+        quads(operator),
         include_str!("../../../shaders/scan/chained.wgsl"),
     );
-    let (tile, threads) = shape(gpu, operator);
     let recipe = Recipe {
         name: "scan/chained",
         body: &body,
@@ -117,5 +144,39 @@ fn compile(gpu: &Device, operator: Operator) -> Result<Option<Kernel>> {
             Ok(None)
         }
         outcome => outcome.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Number, Reduction};
+
+    /// Only a GPU with a large cache lags, and only over more numbers than that holds.
+    fn compare_with_the_host<T: Number + PartialEq>(numbers: &[T]) {
+        let builder = Device::builder().device("cpu".parse().unwrap());
+        let cpu = builder.open().unwrap();
+        let gpu = builder.portable_ops(true).checked_ops(true).open().unwrap();
+        let mut expected = cpu.upload(numbers).unwrap();
+        cpu.scan(&mut expected, Reduction::Sum).unwrap();
+        let operator = Operator::new::<T>(&gpu, Reduction::Sum).unwrap();
+        for lag in [1, 19, 400] {
+            let shape = Shape {
+                tile: 1024,
+                threads: 64,
+                lag,
+            };
+            let chained = Chained::of_shape(&gpu, operator, shape).unwrap().unwrap();
+            let found = gpu.upload(numbers).unwrap();
+            (gpu.operation(|| chained.scan(&gpu, found.region(), true))).unwrap();
+            assert!(found.download() == expected.download(), "a lag of {lag}");
+        }
+    }
+
+    #[test]
+    fn a_scan_that_lags_adds_in_the_same_order() {
+        let numbers = Vec::from_iter((0..258 * 1024 + 70).map(|at| f64::from(at).sin()));
+        compare_with_the_host(&numbers);
+        compare_with_the_host(&Vec::from_iter(numbers.iter().map(|&it| it as f32)));
     }
 }

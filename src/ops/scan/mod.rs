@@ -186,7 +186,7 @@ impl<'a> Tree<'a> {
 
     fn run(&self, stage: Stage<'_>) -> Result<()> {
         match &self.kernels {
-            Some(kernels) => kernels.run(stage, &self.root),
+            Some(kernels) => kernels.run(self.gpu, stage, &self.root),
             None => cpu::run(self.gpu, self.operator, stage),
         }
     }

@@ -47,8 +47,8 @@ impl Kernels {
         })
     }
 
-    /// Launches `stage` in pieces that each fit a binding. `unused` stands in for missing prefixes.
-    pub fn run(&self, stage: Stage<'_>, unused: &Region) -> Result<()> {
+    /// Launches `stage` whole, in pieces that each fit a binding. `unused` stands in for missing prefixes.
+    pub fn run(&self, gpu: &Device, stage: Stage<'_>, unused: &Region) -> Result<()> {
         let is_of_totals = matches!(
             stage,
             Stage::Reduce {
@@ -66,22 +66,29 @@ impl Kernels {
         };
         let tile_bytes = TILE * self.operator.bytes();
         let (array, piece_bytes) = (&level.numbers, self.piece_len * self.operator.bytes());
-        (0..array.bytes())
-            .step_by(piece_bytes as usize)
-            .try_for_each(|offset| {
-                let piece = array.slice(offset, piece_bytes.min(array.bytes() - offset));
-                let job = Job {
-                    first_tile: (offset / tile_bytes) as u32,
-                    has_prefixes: tiles.is_some().into(),
-                    is_inclusive: is_inclusive.into(),
-                    starts_totals: (is_of_totals && offset == 0).into(),
-                    ..Job::new(self.operator)
-                };
-                let call = kernel.call().uniform("job", job);
-                let call = call.bind_region("numbers", &piece);
-                let call = call.bind_region("tiles", tiles.unwrap_or(unused));
-                let share = level.shares.get((offset / piece_bytes) as usize);
-                call.launch_share(share, piece.bytes().div_ceil(tile_bytes) as u32)
-            })
+        let launch = |offset: u64| {
+            let piece = array.slice(offset, piece_bytes.min(array.bytes() - offset));
+            let job = Job {
+                first_tile: (offset / tile_bytes) as u32,
+                has_prefixes: tiles.is_some().into(),
+                is_inclusive: is_inclusive.into(),
+                starts_totals: (is_of_totals && offset == 0).into(),
+                ..Job::new(self.operator)
+            };
+            let call = kernel.call().uniform("job", job);
+            let call = call.bind_region("numbers", &piece);
+            let call = call.bind_region("tiles", tiles.unwrap_or(unused));
+            let share = level.shares.get((offset / piece_bytes) as usize);
+            call.launch_share(share, piece.bytes().div_ceil(tile_bytes) as u32)
+        };
+        let launch_all = || {
+            (0..array.bytes())
+                .step_by(piece_bytes as usize)
+                .try_for_each(launch)
+        };
+        match array.bytes() > piece_bytes {
+            true => gpu.operation(launch_all),
+            false => launch_all(),
+        }
     }
 }

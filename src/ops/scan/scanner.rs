@@ -77,7 +77,10 @@ impl<'a> Scanner<'a> {
     #[track_caller]
     pub fn reduce<T: Number>(&self, numbers: &Buffer<T>) -> Result<T> {
         let mut result = Buffer::from_region(self.device.scratch(size_of::<T>() as u64)?);
-        self.reduce_into(numbers, &mut result)?;
+        match self.count {
+            Some(_) => self.reduce_into(numbers, &mut result)?,
+            None => self.reduce_eagerly::<T>(numbers.region(), result.region())?,
+        }
         let mut total = [T::zeroed()];
         result.read(0, &mut total)?;
         Ok(total[0])
@@ -96,6 +99,15 @@ impl<'a> Scanner<'a> {
             return Err(Error::invalid_argument(message).with("given", given));
         }
         self.with_tree::<T>(numbers.region(), Some(result.region()), Tree::total)
+    }
+
+    /// Starts on the numbers before the levels above them are planned. No other thread can reach those, or `root`,
+    /// so its commands may come in between.
+    #[track_caller]
+    fn reduce_eagerly<T: Number>(&self, numbers: &Region, root: &Region) -> Result<()> {
+        let (_blame, gpu) = (blame_caller(), self.device);
+        let operator = Operator::new::<T>(gpu, self.reduction)?;
+        Tree::above(gpu, operator, numbers, Some(root), None)?.total()
     }
 
     #[track_caller]
