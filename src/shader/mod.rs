@@ -88,6 +88,9 @@ pub(crate) struct Options {
     /// Has CUDA make atomic loads of storage acquire, and updates with no result release. With a barrier on each
     /// side, one workgroup can then hand its results to another.
     pub ordered_atomics: bool,
+    /// Has CUDA's cache give up first what comes from this binding, and what is stored after the last release. That
+    /// leaves it to what workgroups hand each other.
+    pub streamed: Option<String>,
     /// It is built in, short, and usually queued right behind another kernel, so its start is worth hiding.
     pub follows_kernel: bool,
     /// The kernel declares the bounds pass's `isogpu_first_fault` itself, and reports by setting it.

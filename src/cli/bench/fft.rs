@@ -180,25 +180,32 @@ impl<T: Float> Plan<T> {
         }
     }
 
-    fn run(
+    /// Gives `runner` the plan's call, with the buffers already cast to its types.
+    fn with_call<R>(
         &self,
         work: Work,
-        input: &Buffer<T>,
-        spectrum: &Buffer<T>,
+        [input, spectrum]: [&Buffer<T>; 2],
         output: &mut Buffer<T>,
-    ) -> Result<()> {
+        runner: impl FnOnce(&mut dyn FnMut() -> Result<()>) -> Result<R>,
+    ) -> Result<R> {
+        let spectrum = spectrum.cast()?;
         match (self, work) {
-            (Self::Complex(fft), Work::Transform) => {
-                fft.forward_into(&*input.cast()?, &mut *output.cast_mut()?)
+            (Self::Complex(fft), _) => {
+                let (input, mut output) = (input.cast()?, output.cast_mut()?);
+                runner(&mut || match work {
+                    Work::Transform => fft.forward_into(&input, &mut output),
+                    _ => fft.convolve_into(&input, &spectrum, &mut output),
+                })
             }
-            (Self::Complex(fft), _) => fft.convolve_into(
-                &*input.cast()?,
-                &*spectrum.cast()?,
-                &mut *output.cast_mut()?,
-            ),
-            (Self::Real(fft), Work::RealForward) => fft.forward(input, &mut *output.cast_mut()?),
-            (Self::Real(fft), Work::RealInverse) => fft.inverse(&*input.cast()?, output),
-            (Self::Real(fft), _) => fft.convolve_into(input, &*spectrum.cast()?, output),
+            (Self::Real(fft), Work::RealForward) => {
+                let mut output = output.cast_mut()?;
+                runner(&mut || fft.forward(input, &mut output))
+            }
+            (Self::Real(fft), Work::RealInverse) => {
+                let input = input.cast()?;
+                runner(&mut || fft.inverse(&input, output))
+            }
+            (Self::Real(fft), _) => runner(&mut || fft.convolve_into(input, &spectrum, output)),
         }
     }
 
@@ -237,12 +244,9 @@ fn measure<T: Float>(gpu: &Device, work: Work, shape: &[usize], batch: usize) ->
     let start = Instant::now();
     let plan = Plan::<T>::new(gpu, work, shape, batch)?;
     let plan_ms = start.elapsed().as_millis() as u64;
-    let ms = device_ms(
-        gpu,
-        &mut output,
-        |_| Ok(()),
-        |output| plan.run(work, &input, &spectrum, output),
-    )?;
+    let ms = plan.with_call(work, [&input, &spectrum], &mut output, |call| {
+        device_ms(gpu, &mut (), |()| Ok(()), |()| call())
+    })?;
 
     let expected = reference(work, shape, piece_batch)?;
     let (mut found, mut wrong, mut all) = (bytemuck::zeroed_vec::<T>(expected.len()), 0.0, 0.0);
@@ -272,7 +276,8 @@ fn reference(work: Work, shape: &[usize], batch: usize) -> Result<Vec<f64>> {
         cpu.upload(&noise(spectrum_len, 0))?,
     );
     let mut output = cpu.alloc(batch * output_len)?;
-    Plan::<f64>::new(&cpu, work, shape, batch)?.run(work, &input, &spectrum, &mut output)?;
+    let plan = Plan::<f64>::new(&cpu, work, shape, batch)?;
+    plan.with_call(work, [&input, &spectrum], &mut output, |call| call())?;
     output.download()
 }
 

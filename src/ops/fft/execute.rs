@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::bytes_of;
 use num_complex::Complex64;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::plan::{self, FftJob, FftPlace, Machine, Scratch};
 use super::problem::{Precision, Problem, Task};
@@ -49,11 +51,11 @@ struct FftLaunch {
 }
 
 impl Executable {
-    /// From the device's cache, where the norms and the two directions share one. It `can_pair` if the real
-    /// buffers start where a complex number could.
+    /// From the device's cache, where the two directions share one, and all norms if `problem` has the default. It
+    /// `can_pair` if the real buffers start where a complex number could.
     pub fn get(
         gpu: &Device,
-        problem: &Problem,
+        problem: &Arc<Problem>,
         task: Task,
         is_in_place: bool,
         can_pair: bool,
@@ -63,10 +65,7 @@ impl Executable {
         } else {
             task
         };
-        let key = Problem {
-            norm: Norm::default(),
-            ..problem.clone()
-        };
+        let key = Arc::clone(problem);
         gpu.cached(
             (key, task, is_in_place, can_pair, gpu.has_strict_float()),
             || {
@@ -138,14 +137,15 @@ impl Executable {
 
         let direction = if is_inverse { -1.0 } else { 1.0 };
         let reals = [scale, scale * direction, direction];
-        let mut uniform = match self.precision {
-            Precision::Single => bytemuck::bytes_of(&reals.map(|real| real as f32)).to_vec(),
-            Precision::Double => bytemuck::bytes_of(&reals).to_vec(),
-        };
+        let mut uniform = SmallVec::<[u8; 64]>::new();
+        match self.precision {
+            Precision::Single => uniform.extend_from_slice(bytes_of(&reals.map(|it| it as f32))),
+            Precision::Double => uniform.extend_from_slice(bytes_of(&reals)),
+        }
         let reals_end = uniform.len();
         for launch in &self.launches {
             uniform.truncate(reals_end);
-            uniform.extend(bytemuck::bytes_of(&launch.numbers));
+            uniform.extend_from_slice(bytes_of(&launch.numbers));
             uniform.resize(uniform.len().next_multiple_of(16), 0);
             let mut call = launch
                 .compiled
@@ -162,7 +162,10 @@ impl Executable {
                         "a transform's plan asks for bytes {bytes:?} of {place:?}"
                     ))
                 })?;
-                call = call.bind_region(name, &region.slice(bytes.start, bytes.end - bytes.start));
+                call = match bytes.end - bytes.start {
+                    len if len == region.bytes() => call.bind_region(name, region),
+                    len => call.bind_region(name, &region.slice(bytes.start, len)),
+                };
             }
             if let Some(bytes) = launch.progress_bytes {
                 let progress = gpu.scratch(bytes)?;
@@ -228,7 +231,7 @@ fn compile(
     follows_kernel: bool,
 ) -> Result<Compiled> {
     let generated = wgsl::generate(machine, job);
-    let tile = &job.steps[0].tile;
+    let (tile, source) = (&job.steps[0].tile, job.steps[0].pass.source.operand.place);
     let by_memory = machine.workgroup_points / (generated.workgroup_points + machine.points(1024));
     let by_registers = machine.workgroup_registers / (tile.threads * tile.registers);
     let resident = by_memory.min(by_registers).clamp(1, 16);
@@ -238,6 +241,7 @@ fn compile(
         strict_float: machine.is_strict,
         follows_kernel,
         ordered_atomics: job.pipeline.is_some(),
+        streamed: (job.pipeline.as_ref()).map(|_| source.name().into_owned()),
         ..Options::default()
     };
     let kernel = gpu.builtin_kernel("fft", &generated.source, options)?;
@@ -283,7 +287,7 @@ fn chirp_table(gpu: &Device, precision: Precision, place: FftPlace) -> Result<Op
                 output: &filter,
                 spectrum: None,
             };
-            Executable::get(gpu, &problem, Task::Forward, true, true)?
+            Executable::get(gpu, &problem.into(), Task::Forward, true, true)?
                 .run(gpu, &buffers, false, 1.0)?;
             // A table that outlives this call must not keep the result of a launch that failed.
             gpu.sync()?;

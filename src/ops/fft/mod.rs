@@ -12,6 +12,7 @@ mod wgsl;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use num_complex::Complex;
 
@@ -104,6 +105,8 @@ pub struct RealFft<T> {
 struct Plan {
     device: Device,
     problem: Problem,
+    /// With the default norm, as the device's cache knows it.
+    unscaled: Arc<Problem>,
 }
 
 impl Device {
@@ -203,12 +206,17 @@ impl<T: Real> FftBuilder<T> {
                 "bytes",
             ));
         }
+        let unscaled = Arc::new(Problem {
+            norm: Norm::default(),
+            ..problem.clone()
+        });
         if !is_native(&self.device) && !self.is_lazy {
-            Executable::get(&self.device, &problem, task, task == Task::Forward, true)?;
+            Executable::get(&self.device, &unscaled, task, task == Task::Forward, true)?;
         }
         Ok(Plan {
             device: self.device,
             problem,
+            unscaled,
         })
     }
 }
@@ -465,7 +473,8 @@ impl Plan {
         let size = problem.precision.complex_bytes() as u64;
         let can_pair = (buffers.input.iter().chain([&buffers.output]))
             .all(|it| it.offset().is_multiple_of(size));
-        let executable = Executable::get(gpu, problem, task, buffers.input.is_none(), can_pair)?;
+        let executable =
+            Executable::get(gpu, &self.unscaled, task, buffers.input.is_none(), can_pair)?;
         let run = || executable.run(gpu, &buffers, task.is_inverse(), problem.scale(task));
         match executable.is_one_launch() {
             true => run(),

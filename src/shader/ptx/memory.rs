@@ -64,6 +64,14 @@ fn vector(terms: &[Term]) -> (String, String) {
     }
 }
 
+/// Whether the atomic is a release where they are [ordered](crate::shader::Options::ordered_atomics).
+pub(super) fn may_release(op: &Atomic, result: Option<Register>, access: &Access) -> bool {
+    matches!(
+        (op, result, access.memory),
+        (Atomic::Update(..), None, Memory::Slot(_))
+    )
+}
+
 fn width_of(access: &Access) -> Width {
     match access.scalar_bytes {
         8 => Width::Bits64,
@@ -213,14 +221,26 @@ impl Printer<'_> {
     }
 
     pub(super) fn load(&mut self, results: &[Register], access: &Access) {
-        let (space, address) = (self.space_of(access), self.address(access));
+        let (mut space, address) = (self.space_of(access), self.address(access));
+        if let (Memory::Slot(at), "global.nc") = (access.memory, space)
+            && let name @ Some(_) = &self.program.options.streamed
+            && *name == self.program.module.global_variables[self.program.slots[at].global].name
+        {
+            space = "global.cs.nc";
+        }
         let results: Vec<_> = results.iter().map(|&it| self.register(it)).collect();
         let ((count, results), bits) = (vector(&results), 8 * access.scalar_bytes);
         emit!(self, "ld.{space}{count}.u{bits} {results}, {address}");
     }
 
     pub(super) fn store(&mut self, values: &[Operand], access: &Access) {
-        let (space, address) = (self.space_of(access), self.address(access));
+        let (mut space, address) = (self.space_of(access), self.address(access));
+        if let Memory::Slot(_) = access.memory
+            && self.program.options.streamed.is_some()
+            && self.releases_left == 0
+        {
+            space = "global.cs";
+        }
         let values = values
             .iter()
             .map(|&it| self.in_register(it, width_of(access)));
@@ -250,11 +270,14 @@ impl Printer<'_> {
             Some(result) => self.register(result),
             None => self.temporary(ty.width()),
         };
+        if may_release(&op, result, access) {
+            self.releases_left = self.releases_left.saturating_sub(1);
+        }
         let is_ordered = self.program.options.ordered_atomics && space == "global";
         let (order, release) = match op {
             _ if !is_ordered => (order, ""),
             Atomic::Load if self.independent_threads => ("acquire.gpu", ""),
-            Atomic::Update(..) if self.independent_threads && result.is_none() => {
+            _ if self.independent_threads && may_release(&op, result, access) => {
                 (order, "release.gpu.")
             }
             _ => (order, ""),

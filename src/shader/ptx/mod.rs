@@ -131,6 +131,8 @@ struct Printer<'a> {
     has_subgroup_operations: bool,
     /// Whether the text is for `sm_70` or later, where a warp's threads run independently.
     independent_threads: bool,
+    /// In the part of the kernel that is yet to be printed.
+    releases_left: u32,
     shared: memory::Shared,
     /// Where that is not the block's own.
     workgroup_id: Option<[Term; 3]>,
@@ -138,11 +140,17 @@ struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn new(program: &'a Program, kernel: &'a ir::Kernel, sm: u32) -> Self {
-        let (mut has_subgroup_operations, mut may_spin) = (false, false);
+        let (mut has_subgroup_operations, mut may_spin, mut releases) = (false, false, 0);
         ir::walk(&kernel.body, &mut |statement| {
             has_subgroup_operations |= control::is_subgroup_operation(statement);
             match statement {
-                Statement::Atomic { op, result, ty, .. } => {
+                Statement::Atomic {
+                    op,
+                    result,
+                    ty,
+                    access,
+                } => {
+                    releases += u32::from(memory::may_release(op, *result, access));
                     // `sm_50` cannot add an `f64` either.
                     may_spin |= matches!(op, Atomic::Load) || result.is_some() || *ty == Type::F64;
                 }
@@ -159,6 +167,7 @@ impl<'a> Printer<'a> {
             label_count: kernel.labels,
             has_subgroup_operations,
             independent_threads: sm >= 70 && (has_subgroup_operations || may_spin),
+            releases_left: releases,
             shared: memory::Shared::new(kernel),
             workgroup_id: None,
         };
