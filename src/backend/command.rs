@@ -131,24 +131,27 @@ impl Command {
         matches!(self, Self::Launch(_) | Self::Host { .. })
     }
 
-    /// All the memory that it reads or writes.
-    pub(super) fn spans(&self) -> impl Iterator<Item = &Span> {
-        let (few, arguments, written, read): (_, &[Argument], &[Span], &[Span]) = match self {
+    /// Visits all the memory that it reads or writes, until `visit` fails.
+    pub(super) fn each_span<E>(
+        &self,
+        mut visit: impl FnMut(&Span) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match self {
             Self::Zero(span)
             | Self::Write { to: span, .. }
             | Self::Upload { to: span, .. }
-            | Self::Download { from: span, .. } => ([Some(span), None], &[], &[], &[]),
-            Self::Copy { from, to } => ([Some(from), Some(to)], &[], &[], &[]),
+            | Self::Download { from: span, .. } => visit(span),
+            Self::Copy { from, to } => visit(from).and_then(|()| visit(to)),
             Self::Launch(it) | Self::Bulk(it) => {
-                ([it.indirect.as_ref(), None], &it.arguments, &[], &[])
+                for argument in &it.arguments {
+                    if let Argument::Storage { span, .. } | Argument::Address(span) = argument {
+                        visit(span)?;
+                    }
+                }
+                it.indirect.as_ref().map_or(Ok(()), visit)
             }
-            Self::Host { written, read, .. } => ([None; 2], &[], written, read),
-            Self::Timestamp(..) | Self::Resolve(..) => ([None; 2], &[], &[], &[]),
-        };
-        let bound = arguments.iter().filter_map(|argument| match argument {
-            Argument::Storage { span, .. } | Argument::Address(span) => Some(span),
-            Argument::Bytes(_) => None,
-        });
-        (few.into_iter().flatten().chain(bound)).chain(written.iter().chain(read))
+            Self::Host { written, read, .. } => written.iter().chain(read).try_for_each(visit),
+            Self::Timestamp(..) | Self::Resolve(..) => Ok(()),
+        }
     }
 }

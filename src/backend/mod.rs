@@ -155,7 +155,7 @@ pub(crate) trait Stream: Any + Send {
         first_launch: u64,
     ) -> Result<()>;
 
-    /// Starts all work that is being held back, and returns a fence behind it.
+    /// Starts all work that is being held back, and returns a fence behind it. A download may never end without this.
     fn signal(&mut self) -> Result<Arc<dyn Fence>>;
 
     /// Whether everything submitted is known to have run.

@@ -72,7 +72,10 @@ pub(super) fn pieces(
     limit: [u32; 3],
 ) -> Result<impl Iterator<Item = ([u32; 3], [u32; 3])>> {
     let limit = limit.map(|limit| limit.max(1));
-    let along: [u64; 3] = std::array::from_fn(|axis| grid[axis].div_ceil(limit[axis]).into());
+    let along: [u64; 3] = std::array::from_fn(|axis| match grid[axis] {
+        count if count <= limit[axis] => count.min(1).into(),
+        count => count.div_ceil(limit[axis]).into(),
+    });
     let count = along
         .iter()
         .fold(1u64, |all, &pieces| all.saturating_mul(pieces));
@@ -80,11 +83,15 @@ pub(super) fn pieces(
         return Err(Error::over_limit("the grid", count, MAX_PIECES, "launches"));
     }
     Ok((0..count).map(move |piece| {
-        let place = [
-            piece % along[0],
-            piece / along[0] % along[1],
-            piece / along[0] / along[1],
-        ];
+        let place = match piece {
+            // Nearly every launch has no other, and dividing is slow.
+            0 => [0; 3],
+            _ => [
+                piece % along[0],
+                piece / along[0] % along[1],
+                piece / along[0] / along[1],
+            ],
+        };
         let first: [u32; 3] = std::array::from_fn(|axis| place[axis] as u32 * limit[axis]);
         (
             first,

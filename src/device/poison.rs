@@ -79,6 +79,14 @@ impl PoisonCell {
     pub fn clear(&self) {
         self.0.lock().poison = Poison::default();
     }
+
+    /// The same cell, cleared, unless another holder could still read or clear it.
+    pub fn recycle(&mut self) -> Option<Self> {
+        (Arc::strong_count(&self.0) == 1).then(|| {
+            self.clear();
+            self.clone()
+        })
+    }
 }
 
 /// The cells that depend on a launch which is not yet known to be good.

@@ -56,7 +56,7 @@ pub(super) struct Allocation {
 
 impl Allocation {
     pub fn foreign(pool: &Arc<Pool>, memory: Handle, bytes: u64) -> Self {
-        Self::new(pool, memory, bytes, None)
+        Self::new(pool, memory, PoisonCell::default(), bytes, None)
     }
 
     pub fn is_foreign(&self) -> bool {
@@ -69,11 +69,17 @@ impl Allocation {
             .map_or(self.bytes, |_| self.bytes.next_multiple_of(4))
     }
 
-    fn new(pool: &Arc<Pool>, memory: Handle, bytes: u64, capacity: Option<u64>) -> Self {
+    fn new(
+        pool: &Arc<Pool>,
+        memory: Handle,
+        poison: PoisonCell,
+        bytes: u64,
+        capacity: Option<u64>,
+    ) -> Self {
         Self {
             memory,
             bytes,
-            poison: PoisonCell::default(),
+            poison,
             loans: 0.into(),
             is_exported: false.into(),
             pool: Arc::clone(pool),
@@ -91,14 +97,20 @@ impl Drop for Allocation {
             return self.pool.driver.reclaim();
         };
         let is_reusable = !self.is_exported.load(Ordering::Acquire);
-        self.pool
-            .give_back(Block { memory, capacity }, self.bytes, is_reusable);
+        let block = Block {
+            memory,
+            capacity,
+            poison: self.poison.recycle(),
+        };
+        self.pool.give_back(block, self.bytes, is_reusable);
     }
 }
 
 struct Block {
     memory: Handle,
     capacity: u64,
+    /// Its last user's, to save making another.
+    poison: Option<PoisonCell>,
 }
 
 struct State {
@@ -128,7 +140,8 @@ impl State {
     fn hand_out(&mut self, pool: &Arc<Pool>, block: Block, bytes: u64) -> Allocation {
         self.usage.live += bytes;
         self.usage.peak = self.usage.peak.max(self.usage.live);
-        Allocation::new(pool, block.memory, bytes, Some(block.capacity))
+        let poison = block.poison.unwrap_or_default();
+        Allocation::new(pool, block.memory, poison, bytes, Some(block.capacity))
     }
 }
 
@@ -204,7 +217,15 @@ impl Pool {
         let mut state = self.state.lock();
         let memory = memory.inspect_err(|_| state.held -= capacity)?;
         state.usage.driver_allocations += 1;
-        Ok(state.hand_out(self, Block { memory, capacity }, bytes))
+        Ok(state.hand_out(
+            self,
+            Block {
+                memory,
+                capacity,
+                poison: None,
+            },
+            bytes,
+        ))
     }
 
     pub fn should_drain_before(&self, bytes: u64) -> bool {

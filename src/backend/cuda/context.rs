@@ -9,6 +9,7 @@ use cudarc::driver::sys::{CUcontext, CUdevice, CUdeviceptr, CUmodule, CUstream};
 use parking_lot::Mutex;
 
 use super::api::{Api, Status};
+use super::event::Progress;
 use super::survey::answered;
 use crate::backend::lost;
 use crate::error::{Error, ErrorKind, Result};
@@ -32,6 +33,7 @@ pub(super) struct Context {
     /// Long transfers have a stream for each direction, so that they overlap kernels and each other.
     pub upload: CUstream,
     pub download: CUstream,
+    pub progress: Progress,
     garbage: Mutex<Vec<Garbage>>,
 }
 
@@ -62,6 +64,7 @@ impl Context {
             compute: null_mut(),
             upload: null_mut(),
             download: null_mut(),
+            progress: Progress::default(),
             garbage: Mutex::default(),
         };
         // SAFETY: the context is retained.

@@ -115,7 +115,8 @@ unsafe fn launch(context: &Context, stream: CUstream, dispatch: &Dispatch) -> Re
     for (index, (argument, address)) in dispatch.arguments.iter().zip(&addresses).enumerate() {
         match argument {
             Argument::Storage { elements, .. } => {
-                parameters.extend([parameter(address), parameter(elements)])
+                parameters.push(parameter(address));
+                parameters.push(parameter(elements));
             }
             Argument::Address(_) => parameters.push(parameter(address)),
             Argument::Bytes(bytes) => {

@@ -2,6 +2,7 @@
 
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use cudarc::driver::sys::{CUevent, CUstream};
@@ -12,10 +13,24 @@ use crate::error::Result;
 
 const EVENT_DISABLE_TIMING: u32 = 2;
 
+/// The position of an event that is not on the compute stream, and of one that is yet to be recorded.
+const ELSEWHERE: u64 = u64::MAX - 1;
+const POSTPONED: u64 = u64::MAX;
+
+/// How far the compute stream's events have got. Asking the driver takes over a microsecond, and an event that
+/// is signalled answers for all before it.
+#[derive(Default)]
+pub(super) struct Progress {
+    recorded: AtomicU64,
+    reached: AtomicU64,
+}
+
 /// One that was never recorded is signalled. Its own methods need the context to be current.
 pub(super) struct Event {
     context: Arc<Context>,
     handle: CUevent,
+    /// Among the events of the compute stream, from 1.
+    position: AtomicU64,
 }
 
 // SAFETY: the driver's handles work from any thread on which their context is current.
@@ -39,14 +54,27 @@ impl Event {
         Ok(Self {
             context: Arc::clone(context),
             handle,
+            position: ELSEWHERE.into(),
         })
     }
 
     /// # Safety
-    /// `stream` must be a live stream.
+    /// `stream` must be a live stream. Only one thread at a time may record on the compute stream.
     pub unsafe fn record(&self, stream: CUstream) -> Result<()> {
+        let context = &self.context;
         // SAFETY: both handles are alive.
-        (self.context).check(unsafe { (self.context.api.event_record)(self.handle, stream) })
+        let recorded = context.check(unsafe { (context.api.event_record)(self.handle, stream) });
+        let position = match recorded.is_ok() && stream == context.compute {
+            true => context.progress.recorded.fetch_add(1, Ordering::Relaxed) + 1,
+            false => ELSEWHERE,
+        };
+        self.position.store(position, Ordering::Release);
+        recorded
+    }
+
+    /// Keeps it from being signalled until it is recorded again.
+    pub fn postpone(&self) {
+        self.position.store(POSTPONED, Ordering::Release);
     }
 
     /// Has the later work of `stream` wait for the event, on the device.
@@ -69,9 +97,19 @@ impl Event {
 
 impl Fence for Event {
     fn is_signalled(&self) -> Result<bool> {
-        let _current = self.context.enter()?;
+        let (context, reached) = (&self.context, &self.context.progress.reached);
+        let position = match self.position.load(Ordering::Acquire) {
+            POSTPONED => return Ok(false),
+            position if position <= reached.load(Ordering::Acquire) => return Ok(true),
+            position => position,
+        };
+        let _current = context.enter()?;
         // SAFETY: the event is alive.
-        (self.context).is_done(unsafe { (self.context.api.event_query)(self.handle) })
+        let is_done = context.is_done(unsafe { (context.api.event_query)(self.handle) })?;
+        if is_done && position != ELSEWHERE {
+            reached.fetch_max(position, Ordering::Release);
+        }
+        Ok(is_done)
     }
 }
 

@@ -124,7 +124,8 @@ pub(crate) unsafe fn order(
     let ours: &mut CudaStream = (ours as &mut dyn Any).downcast_mut().ok_or_else(not_cuda)?;
     let _current = ours.context.enter()?;
     // Transfers of the memory on our other streams are ordered through the compute stream.
-    ours.before_compute([span].into_iter())?;
+    ours.begin_work()?;
+    ours.note_use(span)?;
     // SAFETY: the context keeps our stream alive, and the caller vouches for the other.
     unsafe {
         match order {

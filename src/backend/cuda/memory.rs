@@ -4,28 +4,20 @@ use std::any::Any;
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use cudarc::driver::sys::{CUdeviceptr, CUstream};
-use parking_lot::Mutex;
 
 use super::context::{Context, Garbage, STREAM_NON_BLOCKING};
 use super::event::Event;
 use crate::backend::{Fence, Staging, host};
 use crate::error::{Error, Result};
 
-/// What a transfer on another stream has to be ordered with.
-#[derive(Default)]
-pub(super) struct Hazards {
-    /// The number of the compute stream's last submission that used the memory, from 1.
-    pub last_use: u64,
-    /// The end of a download that the compute stream has not been told to wait for.
-    pub download: Option<Arc<Event>>,
-}
-
 pub(super) struct DeviceMemory {
     context: Arc<Context>,
     pub address: CUdeviceptr,
-    pub hazards: Mutex<Hazards>,
+    /// The number of the compute stream's last work that used it, from 1. Only the stream touches this.
+    pub last_use: AtomicU64,
     /// What keeps the memory alive, if it is the application's.
     owner: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -48,7 +40,7 @@ impl DeviceMemory {
         Self {
             context: Arc::clone(context),
             address,
-            hazards: Mutex::default(),
+            last_use: 0.into(),
             owner,
         }
     }

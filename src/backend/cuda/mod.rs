@@ -2,6 +2,7 @@
 
 mod api;
 mod context;
+mod courier;
 mod dependent;
 mod encode;
 mod event;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use self::api::Api;
 use self::context::Context;
+use self::courier::Courier;
 use self::encode::Graph;
 use self::event::{CudaTimestamps, Event};
 use self::function::Function;
@@ -51,12 +53,18 @@ fn start(api: &'static Api, card: &Card, parks_downloads: bool) -> Result<Opened
     let epoch = Event::timed(&context)?;
     // SAFETY: the context keeps its streams alive.
     unsafe { epoch.record(context.compute) }?;
+    let version = card.driver_version()?;
+    // Now, since loading a module later could wait for a kernel that is running.
+    let courier = match card.has_unified_addressing()? && !parks_downloads {
+        true => Courier::load(&context, sm, version)?,
+        false => None,
+    };
     Ok(Opened {
-        stream: Box::new(CudaStream::new(Arc::clone(&context))),
+        stream: Box::new(CudaStream::new(Arc::clone(&context), courier)),
         driver: Box::new(CudaDriver {
             context: Arc::clone(&context),
             sm,
-            version: card.driver_version()?,
+            version,
             workgroup_registers,
             multiprocessors: card.multiprocessors()?,
             parks_downloads,

@@ -82,6 +82,10 @@ impl Card {
         Ok(self.attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0 && self.sm()? < 72)
     }
 
+    pub fn has_unified_addressing(&self) -> Result<bool> {
+        Ok(self.attribute(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING)? != 0)
+    }
+
     pub fn workgroup_registers(&self) -> Result<u32> {
         self.attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)
     }

@@ -327,10 +327,11 @@ fn unusable_buffer() -> Error {
 
 impl Stream for WgpuStream {
     unsafe fn submit(&mut self, commands: &[Command], _: Option<&Handle>, _: u64) -> Result<()> {
-        let is_shared = |span: &Span| {
-            (span.memory.get::<WgpuMemory>()).is_ok_and(|it| it.is_shared.load(Ordering::Acquire))
+        let is_own = |span: &Span| match span.memory.get::<WgpuMemory>() {
+            Ok(memory) if memory.is_shared.load(Ordering::Acquire) => Err(()),
+            _ => Ok(()),
         };
-        if !self.gpu.is_adopted() || !commands.iter().flat_map(Command::spans).any(is_shared) {
+        if !self.gpu.is_adopted() || commands.iter().all(|it| it.each_span(is_own).is_ok()) {
             return commands.iter().try_for_each(|command| self.encode(command));
         }
         // The application's next submit must come after this work, and a refusal must take no other work with it.

@@ -21,6 +21,14 @@ fn every_card_downloads_sorts_and_plans_within_its_limits() {
             let gpu = builder.clone().open().unwrap();
             let mut keys = gpu.upload(&data).unwrap();
             assert!(keys.download().unwrap() == data);
+            // A kernel makes the short downloads of whole words, except on the Nano.
+            let bytes = keys.cast::<u8>().unwrap();
+            for (start, len) in [(4, 4), (8, 16_384), (8, 16_388), (1, 4), (4, 3)] {
+                let mut found = vec![0; len];
+                bytes.read(start, &mut found).unwrap();
+                assert!(found == bytemuck::cast_slice::<_, u8>(&data)[start..start + len]);
+            }
+            drop(bytes);
             gpu.sort(&mut keys).unwrap();
             gpu.argsort(&keys).unwrap();
             assert!(

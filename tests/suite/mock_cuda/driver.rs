@@ -1,6 +1,6 @@
 //! A stand-in for NVIDIA's driver that exports only symbols that CUDA 10.2 has, and describes a Jetson
-//! Nano. Device memory is the host's, and a launch does nothing. `MOCK_CUDA` picks a misbehaviour, or has it
-//! describe each of `CARDS`.
+//! Nano. Device memory is the host's, and only the kernel for short downloads does anything.
+//! `MOCK_CUDA` picks a misbehaviour, or has it describe each of `CARDS`.
 //!
 //! The tests build this with rustc as `libcuda.so.1`.
 
@@ -38,6 +38,7 @@ const CARDS: [Card; 7] = [
 ];
 const JETSONS: usize = 3;
 
+const DOWNLOAD: usize = 2;
 const UNKNOWN_CODE: u32 = 31_337;
 
 /// The fault that every call returns once a kernel has caused it.
@@ -116,6 +117,7 @@ export! {
             16 => card.multiprocessors,
             18 => ((device as usize) < JETSONS).into(),
             38 => card.cache_kib << 10,
+            41 => 1,
             75 => card.sm / 10,
             76 => card.sm % 10,
             97 => card.shared_kib << 10,
@@ -177,7 +179,10 @@ export! {
     }
     cuModuleGetGlobal_v2() { 500 }
     cuModuleUnload() { sticky() }
-    cuModuleGetFunction(function: *mut usize) { put(function, 1) }
+    cuModuleGetFunction(function: *mut usize, _module: usize, name: *const c_char) {
+        // SAFETY: the name is a C string.
+        put(function, if unsafe { CStr::from_ptr(name) } == c"isogpu_download" { DOWNLOAD } else { 1 })
+    }
     cuFuncGetAttribute(value: *mut i32, attribute: u32) {
         put(value, match attribute {
             0 => (CARDS[CARD.get()].block_registers / 40 / 256 * 256).min(1024),
@@ -190,8 +195,18 @@ export! {
         u32::from(attribute == DYNAMIC_SHARED_BYTES && value > CARDS[CARD.get()].shared_kib << 10)
     }
     cuOccupancyMaxActiveBlocksPerMultiprocessor() { 0 }
-    cuLaunchKernel() {
+    cuLaunchKernel(
+        function: usize, _x: u32, rows: u32, _z: u32, _threads_x: u32, _threads_y: u32, _threads_z: u32,
+        _shared: u32, _stream: usize, parameters: *const *const [usize; 3]
+    ) {
         let before = sticky();
+        if function == DOWNLOAD {
+            // SAFETY: its one parameter has a download for each row.
+            for &[from, to, bytes] in unsafe { std::slice::from_raw_parts(parameters.read(), rows as usize) } {
+                copy(to as *mut u8, from as *const u8, bytes);
+            }
+            return before;
+        }
         match LAUNCHES.fetch_add(1, SeqCst) + 1 {
             1 if mode("refuses-a-launch") => return UNKNOWN_CODE,
             3 if mode("faults") => STICKY.store(719, SeqCst),
