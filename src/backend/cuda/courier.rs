@@ -1,6 +1,6 @@
 //! Short downloads, which a kernel writes straight to pinned memory.
 //!
-//! Handing over from a kernel to the copy engine takes about 4 µs longer than to another kernel. A result and the
+//! Handing over from a kernel to the copy engine takes longer than to another kernel. A result and the
 //! bounds report go in one launch, since a second would cost as much again.
 
 use std::ffi::c_void;
