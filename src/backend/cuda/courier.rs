@@ -13,7 +13,7 @@ use super::encode::address;
 use super::function::Function;
 use super::memory::Pinned;
 use crate::backend::command::own;
-use crate::backend::{Span, Staging};
+use crate::backend::{Span, Staging, lost};
 use crate::error::{ErrorKind, Result};
 use crate::shader::ptx::Ptx;
 
@@ -76,6 +76,8 @@ impl Courier {
         }
         // SAFETY: the contracts are the same.
         let launched = unsafe { self.launch(context) };
+        // The downloads were accepted, and their readers may be other threads, which would take stale bytes.
+        let launched = launched.map_err(|error| lost(error.detail().unwrap_or(error.message())));
         // Even after a failure, or a wait for one of them would never end.
         let recorded = self.held.drain(..).map(|(_, to)| {
             // SAFETY: the context keeps its streams alive.

@@ -47,6 +47,16 @@ fn every_card_downloads_sorts_and_plans_within_its_limits() {
 }
 
 #[test]
+fn a_refused_download_loses_the_device_for_every_reader() {
+    with_mock("refuses-a-download", || {
+        let gpu = Device::open("cuda:4").unwrap();
+        let error = gpu.upload(&[7u32]).unwrap().download().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::DeviceLost);
+        assert_eq!(gpu.sync().unwrap_err().kind(), ErrorKind::DeviceLost);
+    });
+}
+
+#[test]
 fn a_toolkits_stub_does_not_hide_the_driver() {
     with_mock("beside-a-stub", || {
         assert_eq!(Device::open("cuda").unwrap().info().name, "Mock Nano");

@@ -100,7 +100,7 @@ export! {
         put(name, known.map_or(std::ptr::null(), CStr::as_ptr));
         u32::from(known.is_none())
     }
-    cuDeviceGetCount(count: *mut i32) { put(count, if mode("every-card") { CARDS.len() as i32 } else { 1 }) }
+    cuDeviceGetCount(count: *mut i32) { put(count, if mode("every-card") || mode("refuses-a-download") { CARDS.len() as i32 } else { 1 }) }
     cuDeviceGet(device: *mut i32, index: i32) { put(device, index) }
     cuDeviceGetName(name: *mut u8, _room: i32, device: i32) {
         (CARDS[device as usize].name.to_bytes_with_nul().iter().enumerate()).map(|(at, &byte)| put(name.wrapping_add(at), byte)).sum()
@@ -201,6 +201,7 @@ export! {
     ) {
         let before = sticky();
         if function == DOWNLOAD {
+            if mode("refuses-a-download") { return UNKNOWN_CODE; }
             // SAFETY: its one parameter has a download for each row.
             for &[from, to, bytes] in unsafe { std::slice::from_raw_parts(parameters.read(), rows as usize) } {
                 copy(to as *mut u8, from as *const u8, bytes);
